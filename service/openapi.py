@@ -1,0 +1,78 @@
+"""The OpenAPI document, finished so that client generators make good use of it."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from service.problems import Problem, problems
+
+DESCRIPTION = """\
+Upload a table, fit a generalized linear model with an R formula, and predict from it.
+
+- A success has status 200. An error is `application/problem+json`, with a stable `code` and a `detail` that names
+  the cause and the cure.
+- A reply never holds NaN or infinity. It holds `null`, with the reason in a `status` or in `warnings`.
+- Ids are hashes: the same table and request give the same model, from the cache.
+- The examples use the dataset and the alias that the examples of `upload_dataset`, `fit` and `set_alias` make.
+"""
+TAGS = {
+    "Datasets": "Tables, stored under the hash of their contents.",
+    "Models": "Fit, look up, export and import.",
+    "Prediction": "Means, standard errors and intervals for new rows.",
+    "Analyses": "The questions that follow a fit.",
+    "Links": "Link functions, and whether the choice among them matters.",
+    "Families": "Distributions of the response.",
+    "Derivations": "From a density to its canonical link, in checked steps.",
+    "Aliases": "Names for models, with history and rollback.",
+    "Jobs": "Any long call, in the background.",
+    "Service": "Health, metrics and storage.",
+}
+NUMBER_FORMATS = {"number": "double", "integer": "int64"}  # Go and Java clients get 32 bits without these.
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    found = get_openapi(
+        title=app.title, version=app.version, description=DESCRIPTION, routes=app.routes, license_info={"name": "MIT"}
+    )
+    operations = [operation for path in found["paths"].values() for operation in path.values()]
+    for operation in operations:
+        _finish(operation)
+    used = dict.fromkeys(tag for operation in operations for tag in operation.get("tags", ()))
+    found["tags"] = [{"name": tag, "description": TAGS.get(tag, tag)} for tag in {**TAGS, **used} if tag in used]
+    schemas = found["components"]["schemas"]
+    for replaced in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(replaced, None)
+    schemas["Problem"] = Problem.model_json_schema()
+    found["components"]["securitySchemes"] = {
+        "apiKey": {"type": "http", "scheme": "bearer", "description": "Needed unless the service is on loopback."}
+    }
+    _tidy(found)
+    return found
+
+
+def _finish(operation: dict[str, Any]) -> None:
+    access = operation.setdefault("x-access", "full")
+    operation["security"] = [] if access == "public" else [{"apiKey": []}, {}]
+    statuses = {int(status) for status in operation["responses"] if status != "200"} | {403}
+    if access != "public":
+        statuses |= {401, 500, 503}
+    if "requestBody" in operation:
+        statuses |= {408, 413, 422}
+    operation["responses"] |= {str(status): reply for status, reply in problems(*statuses).items()}
+    operation["responses"] = dict(sorted(operation["responses"].items()))
+
+
+def _tidy(node: object) -> None:
+    if isinstance(node, list):
+        for item in node:
+            _tidy(item)
+    elif isinstance(node, dict):
+        if isinstance(node.get("type"), str) and node["type"] in NUMBER_FORMATS:
+            node.setdefault("format", NUMBER_FORMATS[node["type"]])
+        for name, child in node.items():
+            if name == "properties":
+                for field in child.values():
+                    field.pop("title", None)  # Generators name inline types by title, and titles collide.
+            if name not in ("example", "examples", "default"):
+                _tidy(child)

@@ -1,0 +1,69 @@
+"""Strict bases, and the shapes that several calls share."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+class StrictRequest(BaseModel):
+    """A JSON body. Unknown fields, NaN and numbers sent as text are refused."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class StrictQuery(BaseModel):
+    """A query string. Unknown options are refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Reply(BaseModel):
+    """A reply, which can be read off the engine's results by attribute. NaN and infinity are sent as null."""
+
+    model_config = ConfigDict(
+        from_attributes=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Notice(Reply):
+    """Something that the reader of an answer should know."""
+
+    code: str
+    message: str
+
+
+class Deleted(Reply):
+    deleted: str
+    """The id or name of what is now gone."""
+
+
+class Paging(StrictQuery):
+    offset: int = Field(default=0, ge=0, le=2**31 - 1)
+    """How many items to skip."""
+    limit: int = Field(default=100, ge=1, le=1000)
+    """Most items to return."""
+
+
+class Page(Reply):
+    total: int
+    """How many items there are on all pages."""
+
+
+class TableRequest(StrictRequest):
+    """A table, given in exactly one way."""
+
+    # Cells are untyped because client generators turn a union of scalars into unusable wrappers.
+    dataset_id: str | None = None
+    """A stored dataset. Give exactly one of `dataset_id`, `columns` and `rows`."""
+    columns: dict[str, list[Any]] | None = None
+    """The table by column. A cell is a number, a string, a boolean or null."""
+    rows: list[dict[str, Any]] | None = None
+    """The table by row."""
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if (self.dataset_id is None) + (self.columns is None) + (self.rows is None) != 2:
+            raise ValueError("Give the table as exactly one of dataset_id, columns and rows")
+        return self

@@ -1,0 +1,138 @@
+"""Every setting, defined once. Each is a flag of `glmengine serve` and a GLMENGINE_* variable."""
+
+import os
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import psutil
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from glmengine.limits import DEFAULT_LIMITS, Limits
+
+T = TypeVar("T")
+MIB, GIB = 2**20, 2**30
+
+
+def _split(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _hard_to_guess(key: SecretStr) -> SecretStr:
+    if len(key.get_secret_value()) < 16:
+        raise ValueError("a key needs at least 16 characters")
+    return key
+
+
+CommaList = Annotated[list[T], NoDecode, BeforeValidator(_split)]
+Key = Annotated[SecretStr, AfterValidator(_hard_to_guess)]
+
+
+def machine_memory() -> int:
+    """The memory that this process may use, which in a container is less than the host's."""
+    total: int = psutil.virtual_memory().total
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path(limit).read_text()))
+    return total
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="GLMENGINE_",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+    host: str = "127.0.0.1"
+    """Address to listen on. Any but loopback needs API keys."""
+    port: int = Field(8000, ge=1, le=65535)
+    """Port to listen on."""
+    workers: PositiveInt = 1
+    """Server processes. They share the store and divide the memory budgets."""
+    data_dir: Path = Path("glmengine-data")
+    """Folder for the catalogue, the stored files and uploads in progress."""
+    database_url: SecretStr | None = None
+    """SQLAlchemy URL of the catalogue. Default: SQLite in the data folder."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """`info` logs every request."""
+
+    api_keys: CommaList[Key] = []
+    """Keys with full access, separated by commas."""
+    read_keys: CommaList[Key] = []
+    """Keys that may predict and read, and see no training rows."""
+    allowed_hosts: CommaList[str] = []
+    """Host names that callers may use, besides loopback. Default: any when keys are needed, else none."""
+    cors_origins: CommaList[str] = []
+    """Origins whose pages may call the API, such as https://dashboard.example.com."""
+
+    quota_bytes: ByteSize | None = None
+    """Most that datasets, models and jobs may take up together, such as 50GB. Default: no quota."""
+    min_free_bytes: ByteSize = ByteSize(64 * MIB)
+    """Free disk space below which new writes are refused."""
+    retention_days: PositiveFloat | None = None
+    """Delete datasets, models and finished jobs past this age, sparing what aliases need. Default: keep all."""
+
+    work_memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(machine_memory() // 2))
+    """Memory for work in progress. Default: half of the machine's."""
+    table_cache_bytes: ByteSize = Field(default_factory=lambda: ByteSize(min(machine_memory() // 8, 4 * GIB)))
+    """Memory for recently used tables. Default: an eighth of the machine's, up to 4 GiB."""
+    model_cache_bytes: ByteSize = Field(default_factory=lambda: ByteSize(min(machine_memory() // 16, 512 * MIB)))
+    """Memory for recently used models. Default: a sixteenth of the machine's, up to 512 MiB."""
+    max_running: PositiveInt = Field(default_factory=lambda: max(2, min(os.cpu_count() or 1, 4)))
+    """Large computations that one worker runs at once. Default: one a core, from 2 to 4."""
+    max_calls: PositiveInt = 128
+    """Computing calls that one worker holds, running or waiting. More get 503."""
+    max_queued_jobs: PositiveInt = 1000
+    """Jobs that may wait. More get 429."""
+
+    request_seconds: PositiveFloat = 600
+    """Deadline for a call that is not a job."""
+    job_seconds: PositiveFloat = 86_400
+    """Longest that a job may run."""
+    body_idle_seconds: PositiveFloat = 30
+    """Longest pause in a request's body."""
+    lease_seconds: PositiveFloat = 20
+    """Silence after which a worker counts as dead and others take up its jobs."""
+    stop_seconds: PositiveInt = 25
+    """Time that calls in progress get to finish when the service is told to stop."""
+
+    max_upload_bytes: ByteSize = ByteSize(32 * GIB)
+    """Largest file, after decompression too."""
+    max_json_bytes: ByteSize = ByteSize(256 * MIB)
+    """Largest JSON request, after decompression too."""
+    max_rows: PositiveInt = 2_000_000_000
+    """Most rows in a table."""
+    max_columns: PositiveInt = 20_000
+    """Most columns in a table."""
+    max_formula_length: PositiveInt = DEFAULT_LIMITS.formula_length
+    """Most characters in a formula or filter."""
+    max_formula_depth: PositiveInt = DEFAULT_LIMITS.formula_depth
+    """Deepest nesting in a formula or filter."""
+    max_terms: PositiveInt = DEFAULT_LIMITS.terms
+    """Most terms in an expanded formula."""
+    max_coefficients: PositiveInt = DEFAULT_LIMITS.coefficients
+    """Most coefficients in a model."""
+    max_design_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.design_bytes)
+    """Most working memory for one design's cross-products."""
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            formula_length=self.max_formula_length,
+            formula_depth=self.max_formula_depth,
+            terms=self.max_terms,
+            coefficients=self.max_coefficients,
+            design_bytes=int(self.max_design_bytes),
+        )
