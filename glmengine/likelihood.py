@@ -1,0 +1,64 @@
+"""A family and a link, joined: what one row contributes at a given linear predictor."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glmengine.families import Derivatives, Family
+from glmengine.links import End, Link
+from glmengine.numerics import Array, Interval
+
+Terms = tuple[Array, Derivatives]
+"""Each row's deviance and derivatives, at unit weight."""
+
+
+class Objective(Protocol):
+    """A sum over rows that Newton's method can minimise, on the scale of the deviance."""
+
+    def terms(self, y: Array, eta: Array, observed: bool) -> Terms | None:
+        """None if a linear predictor is out of range."""
+
+
+class Likelihood(NamedTuple):
+    family: Family
+    link: Link
+    ends: tuple[End, End]
+    predictors: Interval
+    """The linear predictors that give a valid mean."""
+
+    @staticmethod
+    def of(family: Family, link: Link) -> "Likelihood":
+        lower, upper = link.ends(family.mean_range)
+        return Likelihood(family, link, (lower, upper), Interval(lower.eta, upper.eta))
+
+    @property
+    def is_canonical(self) -> bool:
+        """If so, the observed information is the expected."""
+        return self.link.name == self.family.canonical_link
+
+    @property
+    def edges(self) -> list[End]:
+        """The ends that a finite linear predictor reaches."""
+        return [end for end in self.ends if math.isfinite(end.eta)]
+
+    def is_valid(self, eta: Array) -> bool:
+        lower, upper = self.predictors
+        return (lower == -math.inf or bool(eta.min(initial=math.inf) > lower)) and (
+            upper == math.inf or bool(eta.max(initial=-math.inf) < upper)
+        )
+
+    def terms(self, y: Array, eta: Array, observed: bool) -> Terms | None:
+        if not self.is_valid(eta):
+            return None
+        mean = self.family.mean(self.link, eta)
+        return self.family.deviance(y, mean), self.family.derivatives(y, mean, observed and not self.is_canonical)
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        """Each row's deviance: its limit at an end of the range, and infinite beyond."""
+        deviance = self.family.deviance(y, self.family.mean(self.link, eta))
+        if not self.predictors.holds(eta).all():
+            deviance = np.where(self.predictors.holds(eta), deviance, np.inf)
+            for end in self.ends:
+                deviance = np.where(eta == end.eta, self.family.deviance_at_limit(y, end.mu), deviance)
+        return deviance

@@ -1,0 +1,91 @@
+"""Array types, intervals and special functions that keep their digits."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Values = Array | float
+"""One number for each row, or one for all of them."""
+
+TINY = float(np.finfo(float).tiny)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a loop. It runs without the GIL, and may reorder sums but keeps NaN and infinity."""
+    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+    return cast(_Function, compiler(function))
+
+
+class Interval(NamedTuple):
+    """The numbers strictly between two ends."""
+
+    lower: float
+    upper: float
+
+    def __and__(self, other: "Interval") -> "Interval":
+        return Interval(max(self.lower, other.lower), min(self.upper, other.upper))
+
+    def holds(self, values: Array) -> Mask:
+        return (values > self.lower) & (values < self.upper)
+
+
+REAL = Interval(-math.inf, math.inf)
+POSITIVE = Interval(0.0, math.inf)
+UNIT = Interval(0.0, 1.0)
+
+
+def scaled(values: Array, factor: Values) -> Array:
+    """`values * factor`, without the work when the factor is a plain 1."""
+    return values if isinstance(factor, float) and factor == 1.0 else values * factor
+
+
+def total(values: Values, n_rows: int) -> float:
+    return values * n_rows if isinstance(values, float) else float(values.sum())
+
+
+def subset(values: Values, rows: Indices | Mask | slice) -> Values:
+    return values if isinstance(values, float) else values[rows]
+
+
+def log_or_zero(values: Array) -> Array:
+    """A logarithm that is finite at 0, for products in which 0 log 0 is 0."""
+    return np.log(values + (values == 0))
+
+
+def is_whole(values: Array) -> bool:
+    """Whether these are counts, allowing for a proportion multiplied back by its trials."""
+    return bool((np.abs(values - np.rint(values)) <= 1e-7 * (1 + values)).all())
+
+
+def at_counts(function: Callable[[Array], Array], counts: Array) -> Array:
+    """A costly function of non-negative values, worked out once for each count where they are small and whole."""
+    largest = counts.max(initial=0)
+    if largest < len(counts) / 2 and ((index := counts.astype(np.intp)) == counts).all():
+        return function(np.arange(largest + 1))[index]
+    return function(counts)
+
+
+def stirling_gap(x: Array) -> Array:
+    """log Γ(x + 1) − x log x + x, which stays small while its parts grow."""
+    series = 0.5 * np.log(2 * np.pi * x) + (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
+    return np.where(x > 50, series, special.gammaln(x + 1) - x * log_or_zero(x) + x)
+
+
+def digamma_gap(x: Array) -> Array:
+    """log x − ψ(x), likewise."""
+    series = (0.5 + (1 / 12 - (1 / 120 - 1 / (252 * x * x)) / (x * x)) / x) / x
+    return np.where(x > 50, series, np.log(x) - special.digamma(x))
+
+
+def finite_or_none(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
