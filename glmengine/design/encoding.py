@@ -1,0 +1,288 @@
+"""What was learned from the fitted rows, frozen, and the code that replays it on any rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from glmengine.columns import Level, Levels, level_text
+from glmengine.design.matrix import Matrix
+from glmengine.errors import GlmError
+from glmengine.formula.evaluate import LetterCase, Scope
+from glmengine.formula.functions import transforms_of
+from glmengine.formula.syntax import Name, Node, parse, spell
+from glmengine.formula.transforms import Polynomial, Spline, Transform
+from glmengine.limits import Limits
+from glmengine.numerics import Array, Indices, Mask, Values
+from glmengine.table import Frame
+
+INTERCEPT = "(Intercept)"
+Coding = Literal["numeric", "treatment", "sum", "indicators"]
+_WIDE = 48  # From this many columns, it pays to eliminate a factor before the rest.
+_STORED = Limits(formula_length=10**8, formula_depth=120)  # Spelling adds brackets to text that was within limits.
+
+
+class Variable(Struct, frozen=True):
+    text: str
+    levels: tuple[Level, ...] | None = None
+    """A factor's levels, the reference first."""
+    basis: int | None = None
+    """The number of columns of a spline or polynomial."""
+
+    def suffixes(self, coding: Coding) -> list[str]:
+        """What each of its columns adds to its name."""
+        if self.levels is None:
+            return [""] if self.basis is None else [f"[{k + 1}]" for k in range(self.basis)]
+        return [f"[{level_text(level)}]" for level in self.levels[coding != "indicators" :]]
+
+    def size(self, coding: Coding) -> int:
+        return self.basis or 1 if self.levels is None else len(self.levels) - (coding != "indicators")
+
+
+class Term(Struct, frozen=True):
+    parts: tuple[tuple[int, Coding], ...]
+    """Each variable's place in the encoding, and how it enters."""
+
+
+class Encoding(Struct, frozen=True):
+    intercept: bool
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    offsets: tuple[str, ...]
+    exposure: str | None
+    transforms: dict[str, Transform]
+    letter_case: LetterCase
+
+    def label(self, term: Term) -> str:
+        return ":".join(self.variables[index].text for index, _ in term.parts)
+
+    def sizes(self, term: Term) -> list[int]:
+        return [self.variables[index].size(coding) for index, coding in term.parts]
+
+    def names(self) -> Iterator[tuple[str, str]]:
+        """Each coefficient's name and term, in R's order: within a term, the first variable varies fastest."""
+        if self.intercept:
+            yield INTERCEPT, INTERCEPT
+        for term in self.terms:
+            variables = [(self.variables[index], coding) for index, coding in reversed(term.parts)]
+            label = self.label(term)
+            for parts in product(*([v.text + suffix for suffix in v.suffixes(coding)] for v, coding in variables)):
+                yield ":".join(reversed(parts)), label
+
+
+class _Shape(NamedTuple):
+    """A term is `copies` products of numbers, each spread over `cells` combinations of levels."""
+
+    term: Term
+    numeric: list[tuple[int, Coding]]
+    factors: list[tuple[int, Coding]]
+    copies: int
+    cells: int
+
+    @property
+    def is_dense(self) -> bool:
+        return self.cells <= 1
+
+
+class Encoded(NamedTuple):
+    matrix: Matrix
+    offset: Values
+    unknown: list[tuple[Node, Mask]]
+    """Factors with levels that were not fitted, and the rows that hold them. They are encoded as the reference."""
+
+
+class Design:
+    """An encoding, with each coefficient given its column in the `Matrix`."""
+
+    def __init__(self, encoding: Encoding, nodes: Sequence[Node] | None = None) -> None:
+        self.encoding = encoding
+        self.nodes = nodes or [parse(variable.text, _STORED) for variable in encoding.variables]
+        self.offsets = [parse(text, _STORED) for text in encoding.offsets]
+        shapes = [self._shape(term) for term in encoding.terms]
+        self.dense = [shape for shape in shapes if shape.is_dense]
+        self.n_dense = sum(shape.copies * shape.cells for shape in self.dense)
+        # The widest comes last. After each copy's cells comes one more column, for the reference levels.
+        spread = sorted((shape for shape in shapes if not shape.is_dense), key=lambda shape: shape.cells)
+        self.starts: dict[Term, int] = {}
+        self.width = 1
+        for shape in (*self.dense, *spread):
+            self.starts[shape.term] = self.width
+            self.width += shape.copies * (shape.cells + (not shape.is_dense))
+        self.narrow = self.width - (spread[-1].cells + 1 if spread and spread[-1].cells >= _WIDE else 0)
+        self.spread = sorted(spread, key=lambda shape: not shape.numeric)
+        self.n_slots = sum(shape.copies for shape in spread)
+        self.n_valued = sum(shape.copies for shape in spread if shape.numeric)
+        self.n_coefficients = encoding.intercept + sum(shape.copies * shape.cells for shape in shapes)
+        self._shapes = shapes
+        self._lookups = [v.levels and _Lookup(v.levels, encoding.letter_case) for v in encoding.variables]
+
+    def term_columns(self) -> list[Sequence[int]]:
+        """For each term, its coefficients' columns in the matrix."""
+        return [self._columns(shape) for shape in self._shapes]
+
+    def columns(self) -> Indices:
+        """For each coefficient, in R's order, its column in the matrix."""
+        columns = [0] * self.encoding.intercept
+        for shape in self._shapes:
+            columns += self._columns(shape)
+        return np.array(columns, np.intp)
+
+    def scope(self, frame: Frame) -> Scope:
+        return Scope(frame, self.encoding.transforms, self.encoding.letter_case)
+
+    def encode(self, frame: Frame) -> Encoded:
+        scope, n = self.scope(frame), frame.n_rows
+        data, unknown = [], []
+        for node, lookup in zip(self.nodes, self._lookups, strict=True):
+            if not lookup:
+                data.append(scope.finite(node))
+                continue
+            column = scope.value(node).categorical()
+            if (missing := column.missing()) is not None:
+                scope.reject(node, missing, "has no value")
+            known = lookup.codes(column.levels)
+            codes = known.take(column.values)
+            if n and known.min() < 0 and (rows := codes < 0).any():
+                unknown.append((node, rows))
+                codes[rows] = 0
+            data.append(codes)
+
+        dense, values = np.empty((self.n_dense, n)), np.empty((self.n_valued, n))
+        cells = np.empty((self.n_slots, n), np.uint32)
+        row = 0
+        for shape in self.dense:
+            for numbers in self._products(shape, data) if shape.cells else ():
+                dense[row] = numbers * (self._cells(shape, data) == 0) if shape.factors else numbers
+                row += 1
+        row = 0
+        for shape in self.spread:
+            cell = self._cells(shape, data)
+            for copy, numbers in enumerate(self._products(shape, data)):
+                np.add(cell, self.starts[shape.term] + copy * (shape.cells + 1), out=cells[row], casting="unsafe")
+                if shape.numeric:
+                    values[row] = numbers
+                row += 1
+        matrix = Matrix(dense, np.zeros(self.n_dense), cells, values, self.width, self.narrow)
+        return Encoded(matrix, self._offset(scope), unknown)
+
+    def extrapolated(self, frame: Frame) -> Mask | None:
+        """The rows that lie past the fitted range of a spline or polynomial, if the model has one."""
+        outside = None
+        for node in self.nodes if self.encoding.transforms else ():
+            for call in transforms_of(node):
+                if isinstance(transform := self.encoding.transforms[spell(call)], Polynomial | Spline):
+                    x = self.scope(frame).vector(call.arguments[0])
+                    beyond = (x < transform.span.lower) | (x > transform.span.upper)
+                    outside = beyond if outside is None else outside | beyond
+        return outside
+
+    def _shape(self, term: Term) -> _Shape:
+        numeric, factors, copies, cells = [], [], 1, 1
+        for part, size in zip(term.parts, self.encoding.sizes(term), strict=True):
+            if part[1] in ("numeric", "sum"):
+                numeric.append(part)
+                copies *= size
+            else:
+                factors.append(part)
+                cells *= size
+        return _Shape(term, numeric, factors, copies, cells)
+
+    def _columns(self, shape: _Shape) -> Sequence[int]:
+        start = self.starts[shape.term]
+        if shape.is_dense or shape.copies == 1:
+            return range(start, start + shape.copies * shape.cells)
+        columns, copy_stride, cell_stride = [start], shape.cells + 1, 1
+        for part, size in zip(shape.term.parts, self.encoding.sizes(shape.term), strict=True):
+            if part in shape.numeric:
+                stride, copy_stride = copy_stride, copy_stride * size
+            else:
+                stride, cell_stride = cell_stride, cell_stride * size
+            columns = [column + k * stride for k in range(size) for column in columns]
+        return columns
+
+    def _products(self, shape: _Shape, data: list[Array]) -> Iterator[Values]:
+        """Each product of the term's numeric columns, the first variable varying fastest."""
+        choices = []
+        for index, coding in reversed(shape.numeric):
+            x = data[index]
+            if coding == "sum":
+                choices.append(
+                    [1.0 * (x == k + 1) - (x == 0) for k in range(self.encoding.variables[index].size(coding))]
+                )
+            else:
+                choices.append([x] if x.ndim == 1 else list(x))
+        for first, *others in product(*choices) if choices else [[1.0]]:
+            yield math.prod(others, start=first)
+
+    def _cells(self, shape: _Shape, data: list[Array]) -> Indices:
+        """Each row's combination of levels, or `shape.cells` where one of them is a reference."""
+        cell, stride = None, 1
+        for index, coding in shape.factors:
+            size = self.encoding.variables[index].size(coding)
+            places = np.arange(-(coding == "treatment"), size, dtype=np.int32) * stride
+            places[: int(coding == "treatment")] = shape.cells
+            place = places.take(data[index].astype(np.intp, copy=False))
+            cell = place if cell is None else np.minimum(cell + place, shape.cells)
+            stride *= size
+        assert cell is not None
+        return cell.astype(np.int32, copy=False)  # type: ignore[return-value]
+
+    def _offset(self, scope: Scope) -> Values:
+        offset: Values = 0.0
+        for node in self.offsets:
+            offset = offset + scope.vector(node)
+        if (name := self.encoding.exposure) is not None:
+            exposure = scope.vector(Name(name))
+            if exposure.min(initial=0) < 0:
+                scope.reject(Name(name), exposure < 0, "is a negative exposure")
+            offset = offset + np.log(exposure)
+        return offset
+
+
+class _Lookup:
+    """From the levels that a column has to those that were fitted."""
+
+    def __init__(self, levels: Sequence[Level], letter_case: LetterCase) -> None:
+        self.levels, self.fold = levels, letter_case == "ignore"
+        self.exact = dict(zip(levels, range(len(levels)), strict=True))
+        self.spelled: dict[str, int] = {}
+        self.latest: tuple[Levels | None, Indices] = None, np.empty(0, np.intp)
+
+    def codes(self, levels: Levels) -> Indices:
+        """For each of `levels`, its fitted code or −1."""
+        latest, codes = self.latest
+        if levels is not latest:
+            found = list(map(self.exact.get, levels.values))
+            if None in found:
+                found = [
+                    self._by_spelling(v) if code is None else code for v, code in zip(levels.values, found, strict=True)
+                ]
+            codes = np.array(found, np.intp)
+            self.latest = levels, codes
+        return codes
+
+    def _by_spelling(self, level: Level) -> int:
+        self.spelled = self.spelled or {self._spelling(known): code for code, known in enumerate(self.levels)}
+        return self.spelled.get(self._spelling(level), -1)
+
+    def _spelling(self, level: Level) -> str:
+        return level_text(level).casefold() if self.fold else level_text(level)
+
+
+def check_size(design: Design, block_rows: int, limits: Limits) -> None:
+    """Refuse a design that would not fit, before any of it is allocated."""
+    cure = "Use fewer terms, or merge levels."
+    if design.n_coefficients > limits.coefficients:
+        detail = f"The design has {design.n_coefficients} columns; the limit is {limits.coefficients}."
+        raise GlmError("too_large", f"{detail} {cure}", field="formula")
+    if (needed := working_bytes(design, block_rows)) > limits.design_bytes:
+        detail = f"The design's {design.n_coefficients} columns need {needed >> 20} MB of working memory"
+        raise GlmError("too_large", f"{detail}; the limit is {limits.design_bytes >> 20} MB. {cure}", field="formula")
+
+
+def working_bytes(design: Design, block_rows: int) -> int:
+    """Partial sums and factors in progress, and the blocks being encoded."""
+    return 8 * (10 * design.width * design.narrow + 4 * block_rows * (design.n_dense + 2 * design.n_slots))

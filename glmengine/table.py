@@ -1,0 +1,152 @@
+"""A table as typed columns that are read a block of rows at a time."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from glmengine.columns import Column, Kind, arrow_kind, from_arrow, from_list, from_pandas
+from glmengine.errors import GlmError, quoted
+from glmengine.numerics import Indices, Mask
+
+BLOCK_ROWS = 65_536
+_SMALLEST_SHARED = 12_000  # Fewer rows than this are done before a second thread would help.
+
+
+class Partition(Protocol):
+    """Consecutive rows of a table, which may still be on disk."""
+
+    @property
+    def start(self) -> int:
+        """How many of the table's rows come before these."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def column(self, name: str) -> Column: ...
+
+
+class Table(NamedTuple):
+    kinds: Mapping[str, Kind]
+    partitions: Sequence[Partition]
+    n_rows: int
+    bytes_in_use: Callable[[], int] = int
+    """The size in memory of the columns that have been read so far; 0 for a table on disk."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.kinds)
+
+    @staticmethod
+    def from_pandas(frame: pd.DataFrame, block_rows: int = BLOCK_ROWS) -> "Table":
+        if not isinstance(frame, pd.DataFrame):
+            raise GlmError("invalid_request", f"The table must be a pandas DataFrame, not {type(frame).__name__}.")
+        labels = frame.columns.tolist()
+        by_name = dict(zip(_distinct(list(map(str, labels))), labels, strict=True))
+        columns = _Columns(list(by_name), lambda name: from_pandas(frame[by_name[name]]))
+        return Table(_Kinds(columns), _slices(columns, len(frame), block_rows), len(frame), columns.nbytes)
+
+    @staticmethod
+    def from_arrow(table: pa.Table, block_rows: int = BLOCK_ROWS) -> "Table":
+        columns = _Columns(_distinct(table.column_names), lambda name: from_arrow(table[name]))
+        kinds = {field.name: arrow_kind(field.type) for field in table.schema}
+        return Table(kinds, _slices(columns, table.num_rows, block_rows), table.num_rows, columns.nbytes)
+
+    @staticmethod
+    def from_columns(cells: Mapping[str, Sequence[Any]]) -> "Table":
+        """From lists of Python values, each of one type, with None for missing."""
+        n_rows = max(map(len, cells.values()), default=0)
+        if any(len(values) != n_rows for values in cells.values()):
+            raise GlmError("invalid_request", "The columns must all have the same length.")
+        columns = _Columns(list(cells), lambda name: from_list(cells[name]))
+        return Table(_Kinds(columns), _slices(columns, n_rows, BLOCK_ROWS), n_rows, columns.nbytes)
+
+
+class Frame(NamedTuple):
+    """Some of a partition's rows; all of them if `rows` is None."""
+
+    partition: Partition
+    rows: Indices | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.partition.n_rows if self.rows is None else len(self.rows)
+
+    def column(self, name: str) -> Column:
+        column = self.partition.column(name)
+        return column if self.rows is None else column.take(self.rows)
+
+    def where(self, keep: Mask) -> "Frame":
+        if keep.all():
+            return self
+        return Frame(self.partition, np.flatnonzero(keep) if self.rows is None else self.rows[keep])
+
+    def row_numbers(self) -> Indices:
+        """Each row's place in the whole table, from 1."""
+        return self.partition.start + 1 + (np.arange(self.n_rows) if self.rows is None else self.rows)
+
+    def first(self, flagged: Mask) -> tuple[int, int]:
+        """The index here, and the row number in the table, of the first flagged row."""
+        index = int(np.argmax(flagged))
+        return index, int(self.row_numbers()[index])
+
+
+class _Columns(dict[str, Column]):
+    """Converts a column when it is first asked for: a model seldom uses them all."""
+
+    def __init__(self, names: list[str], convert: Callable[[str], Column]) -> None:
+        self.names, self.convert, self.locks = dict.fromkeys(names), convert, dict[str, threading.Lock]()
+
+    def __missing__(self, name: str) -> Column:
+        with self.locks.setdefault(name, threading.Lock()):
+            return self[name] if name in self else self.setdefault(name, self.convert(name))
+
+    def nbytes(self) -> int:
+        return sum(column.values.nbytes for column in list(self.values()))
+
+
+class _Kinds(Mapping[str, Kind]):
+    def __init__(self, columns: _Columns) -> None:
+        self.columns = columns
+
+    def __getitem__(self, name: str) -> Kind:
+        return self.columns[name].kind
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns.names)
+
+    def __len__(self) -> int:
+        return len(self.columns.names)
+
+
+class _Slice(NamedTuple):
+    columns: _Columns
+    start: int
+    n_rows: int
+
+    def column(self, name: str) -> Column:
+        return self.columns[name].take(slice(self.start, self.start + self.n_rows))
+
+
+def _slices(columns: _Columns, n_rows: int, block_rows: int) -> list[_Slice]:
+    """Equal blocks, an even number of them. They depend on the table alone, so sums do not vary with threads."""
+    if n_rows <= min(block_rows, _SMALLEST_SHARED):
+        return [_Slice(columns, 0, n_rows)]
+    n_blocks = 2 * math.ceil(n_rows / (2 * block_rows))
+    bounds = [n_rows * block // n_blocks for block in range(n_blocks + 1)]
+    return [_Slice(columns, start, stop - start) for start, stop in pairwise(bounds)]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        twice = pd.Index(names)[pd.Index(names).duplicated()][0]
+        raise GlmError("invalid_request", f"Two columns are named {quoted(twice)}. Rename one.", twice)
+    return names
