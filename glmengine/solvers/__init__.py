@@ -1,0 +1,1 @@
+"""From blocks to the maximum of the likelihood."""

@@ -1,0 +1,112 @@
+"""Maximum likelihood from start to end: rank, starting values, iterations and the final information."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from glmengine.errors import GlmError
+from glmengine.numerics import Array
+from glmengine.solvers.boundary import follow_barrier, is_near_edge
+from glmengine.solvers.cholesky import Information
+from glmengine.solvers.newton import AtEdge, climb, improve_basis, may_be_at_limit
+from glmengine.solvers.problem import Point, Problem, not_converged, visit
+from glmengine.solvers.rank import TOLERANCE, raw_squares
+from glmengine.solvers.start import first_point, from_coefficients, from_mean, from_response, regress
+
+_FEW_ROWS = 2_000  # Up to here a likelihood that may have several peaks is climbed from several sides.
+
+
+def maximise(problem: Problem, near: Array | None = None) -> Point:
+    """The maximum, with accurate expected information. `near` is a raw beta to start from, such as a larger model's."""
+    likelihood = problem.likelihood
+    guess = from_response(problem) if near is None or likelihood.edges else from_coefficients(near)
+    information = regress(problem, guess)
+    if not _clearly_independent(problem, information) and len(
+        (aliased := problem.dependencies(problem.blocks)).columns
+    ):
+        problem = problem.with_columns(problem.columns[~np.isin(problem.columns, aliased.columns)])
+        problem = problem._replace(aliased=aliased)
+        information = regress(problem, guess)
+
+    one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > _FEW_ROWS
+    best, failure = None, None
+    for start in _starts(problem, information):
+        try:
+            point = _ascend(start)
+        except GlmError as error:
+            if error.code != "not_converged" and best is None:
+                raise
+            failure = failure or error
+            continue
+        if best is None or point.deviance < best.deviance * (1 - 1e-9):
+            best = point
+        if one_start:
+            break
+    if best is None:
+        raise failure or not_converged("no start was valid")
+    return best
+
+
+def refit(point: Point, problem: Problem) -> Point:
+    """The maximum of a slightly different problem on the same basis, from this one's."""
+    start = None if point.on_boundary else visit(problem, problem.likelihood, point.gamma)
+    with contextlib.suppress(AtEdge):
+        if start:
+            return _finish(climb(start, problem.likelihood))
+    return _ascend(first_point(problem, regress(problem, from_response(problem))))
+
+
+def _clearly_independent(problem: Problem, information: Information) -> bool:
+    factor = information.factorise()
+    if factor is None or not factor.is_accurate():
+        return False
+    if not problem.basis.centres.any():
+        return True
+    return bool(
+        (factor.diagonal * factor.least_pivot > TOLERANCE**2 * raw_squares(factor.diagonal, problem.basis)).all()
+    )
+
+
+def _starts(problem: Problem, information: Information) -> Iterator[Point]:
+    yield (first := first_point(problem, information))
+    with contextlib.suppress(GlmError):
+        yield first_point(problem, regress(problem, from_mean(problem)))
+    with contextlib.suppress(GlmError):  # Undamped scoring, as in R, can leap a valley that a line search would not.
+        point = visit(problem, problem.likelihood, first.gamma, observed=False)
+        for _ in range(12):
+            point = point and visit(problem, problem.likelihood, point.gamma + point.step, observed=False)
+        if point:
+            yield point
+
+
+def _ascend(start: Point) -> Point:
+    likelihood = start.problem.likelihood
+    try:
+        point = climb(start, likelihood)
+        if likelihood.edges and may_be_at_limit(point) and is_near_edge(point):
+            raise AtEdge
+    except AtEdge:
+        point = follow_barrier(start)
+    except GlmError as error:
+        if error.code != "not_converged" or not likelihood.edges:
+            raise
+        point = follow_barrier(start)
+    return _finish(point)
+
+
+def _finish(point: Point) -> Point:
+    likelihood = point.problem.likelihood
+    for _ in range(3):
+        if not point.is_expected:
+            expected = visit(point.problem, likelihood, point.gamma, observed=False)
+            point = expected._replace(iterations=point.iterations) if expected else point
+        if point.factor.is_accurate():
+            break
+        point = improve_basis(point, likelihood)
+        if not point.on_boundary:  # Better coordinates may show that there is further to go.
+            point = climb(point, likelihood, patient=True)
+    if not (point.is_expected and point.factor.least_pivot > 1e-9):
+        raise not_converged("the likelihood is flat in some direction")
+    # The last step is far below a standard error, but free, and brings the estimates to full precision.
+    return point if likelihood.edges else point._replace(gamma=point.gamma + point.step)

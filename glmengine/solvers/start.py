@@ -1,0 +1,115 @@
+"""Valid starting values, for any family and link."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmengine import passes
+from glmengine.design.blocks import Block
+from glmengine.errors import GlmError
+from glmengine.families import Derivatives
+from glmengine.likelihood import Terms
+from glmengine.numerics import Array, Interval
+from glmengine.solvers.cholesky import Information
+from glmengine.solvers.problem import Point, Problem, not_converged, visit
+
+Guess = Callable[[Block], Array]
+"""A valid linear predictor for each row, which need not be one that the model can give."""
+
+
+def from_response(problem: Problem) -> Guess:
+    """Each row's own response, drawn inside the range of the mean."""
+    (family, link, *_), totals = problem.likelihood, problem.totals
+    lower, upper = family.mean_range & link.mean_range
+    typical = typical_mean(problem)
+    floor = typical / 2 if family.estimates_dispersion else min(typical, 1) / 2
+
+    def guess(block: Block) -> Array:
+        y, _, _, trials = block.response
+        if upper == 1:
+            y = (y + typical) / 2 if trials is None else (trials * y + typical) / (trials + 1)
+        elif totals.least_y <= lower:
+            y = np.maximum(y, floor)
+        elif link.power is not None and link.power < 0:
+            y = np.where(y == 0, floor, y)
+        return link.link(y)
+
+    return guess
+
+
+def from_mean(problem: Problem) -> Guess:
+    eta = float(problem.likelihood.link.link(np.array(typical_mean(problem))))
+    return lambda block: np.full(block.matrix.n_rows, eta)
+
+
+def from_coefficients(beta: Array) -> Guess:
+    return lambda block: block.predictor(beta)
+
+
+def typical_mean(problem: Problem) -> float:
+    totals = problem.totals
+    mean = totals.y_size / totals.weight
+    return mean if 0 < mean < problem.likelihood.family.mean_range.upper else 0.5
+
+
+def regress(problem: Problem, guess: Guess) -> Information:
+    """The normal equations of one IRLS step from a guess."""
+    basis, likelihood = problem.basis, problem.likelihood
+
+    def sums(block: Block) -> passes.Sums | None:
+        eta = guess(block)
+        if not likelihood.is_valid(eta):
+            return None
+        mean = likelihood.family.mean(likelihood.link, eta)
+        score, weight, _ = likelihood.family.derivatives(block.response.y, mean, False)
+        working = Derivatives(score + weight * (eta - block.offset), weight, weight)
+        return passes.sum_terms(basis.apply(block.matrix), (weight, working), block.response.weight)
+
+    found = problem.blocks.reduce(sums, passes.merge_sums)
+    if found is None:
+        raise not_converged("the responses are too large or too small for this family and link")
+    return Information.of(found.products, basis)
+
+
+def first_point(problem: Problem, information: Information) -> Point:
+    factor = information.factorise()
+    if factor is None or factor.least_pivot < 1e-12:
+        factor = information.factorise(damping=1e-9)
+    gamma = factor.solve(information.score) if factor else np.zeros(problem.basis.size)
+    return visit(problem, problem.likelihood, gamma) or _move_inside(problem, gamma)
+
+
+class _Outside(NamedTuple):
+    """The squared distance by which a linear predictor misses an interval."""
+
+    target: Interval
+
+    def terms(self, y: Array, eta: Array, observed: bool) -> Terms:
+        miss = np.clip(eta, *self.target) - eta
+        weight = np.where(miss == 0, 1e-4, 1.0)  # Rows inside are only lightly held, to keep the step defined.
+        return miss * miss, Derivatives(miss, weight, weight)
+
+
+def _move_inside(problem: Problem, gamma: Array) -> Point:
+    """Pull the predictors within range, aiming well inside at first and then ever nearer the ends."""
+    typical = abs(float(problem.likelihood.link.link(np.array(typical_mean(problem))))) or 1.0
+    lower, upper = problem.likelihood.predictors
+    for margin in min(typical, upper - lower) * np.array([0.25, 1e-2, 1e-4, 1e-7]):
+        # Where the range has no ends, the start failed by overflowing.
+        ends = (lower + margin, upper - margin) if problem.likelihood.edges else (-typical - 10, typical + 10)
+        outside = _Outside(Interval(*ends))
+        point = visit(problem, outside, gamma, observed=False)
+        for _ in range(25):
+            if point is None:
+                break
+            if inside := visit(problem, problem.likelihood, gamma := point.gamma):
+                return inside
+            trials = (visit(problem, outside, gamma + point.step / 2**k, observed=False) for k in range(20))
+            least = point.sums.deviance * (1 - 1e-6)
+            point = next((trial for trial in trials if trial and trial.sums.deviance < least), None)
+    raise GlmError(
+        "not_converged",
+        f"No coefficients give every row a valid mean under the {problem.likelihood.link.name} link. "
+        "Add an intercept, check the offset, or choose another link.",
+    )
