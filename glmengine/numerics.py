@@ -57,9 +57,13 @@ def subset(values: Values, rows: Indices | Mask | slice) -> Values:
     return values if isinstance(values, float) else values[rows]
 
 
+def larger(one: Array, other: Array) -> Array:
+    return np.maximum(one, other)
+
+
 def log_or_zero(values: Array) -> Array:
     """A logarithm that is finite at 0, for products in which 0 log 0 is 0."""
-    return np.log(values + (values == 0))
+    return np.asarray(np.log(values + (values == 0)))
 
 
 def is_whole(values: Array) -> bool:

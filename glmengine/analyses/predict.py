@@ -94,7 +94,7 @@ def _predict_rows(model: Model, frame: Frame, critical: float | None, strict: bo
     design = model.design
     missing = missing_cells(frame, model.inputs)
     if missing:
-        nodes = (*design.nodes, *design.offsets, *filter(None, [model.spec.exposure and Name(model.spec.exposure)]))
+        nodes = (*design.nodes, *design.offsets, *([Name(model.spec.exposure)] if model.spec.exposure else []))
         needed = {name for node in nodes for name in columns_of(node, needed_only=True)}
         masks = [rows for name, rows in missing.items() if name in needed]
         complete = frame.where(~np.logical_or.reduce(masks)) if masks else frame

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -117,7 +117,7 @@ class Design:
         self.n_valued = sum(shape.copies for shape in spread if shape.numeric)
         self.n_coefficients = encoding.intercept + sum(shape.copies * shape.cells for shape in shapes)
         self._shapes = shapes
-        self._lookups = [v.levels and _Lookup(v.levels, encoding.letter_case) for v in encoding.variables]
+        self._lookups = [_Lookup(v.levels, encoding.letter_case) if v.levels else None for v in encoding.variables]
 
     def term_columns(self) -> list[Sequence[int]]:
         """For each term, its coefficients' columns in the matrix."""
@@ -135,7 +135,7 @@ class Design:
 
     def encode(self, frame: Frame) -> Encoded:
         scope, n = self.scope(frame), frame.n_rows
-        data, unknown = [], []
+        data, unknown = list[Any](), []
         for node, lookup in zip(self.nodes, self._lookups, strict=True):
             if not lookup:
                 data.append(scope.finite(node))
@@ -222,13 +222,13 @@ class Design:
         cell, stride = None, 1
         for index, coding in shape.factors:
             size = self.encoding.variables[index].size(coding)
-            places = np.arange(-(coding == "treatment"), size, dtype=np.int32) * stride
+            places = np.arange(-(coding == "treatment"), size) * stride
             places[: int(coding == "treatment")] = shape.cells
             place = places.take(data[index].astype(np.intp, copy=False))
             cell = place if cell is None else np.minimum(cell + place, shape.cells)
             stride *= size
         assert cell is not None
-        return cell.astype(np.int32, copy=False)  # type: ignore[return-value]
+        return cell
 
     def _offset(self, scope: Scope) -> Values:
         offset: Values = 0.0

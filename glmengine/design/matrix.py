@@ -67,7 +67,7 @@ class Matrix(NamedTuple):
 
     def take(self, rows: Indices | Mask) -> "Matrix":
         index = np.flatnonzero(rows) if rows.dtype == bool else rows
-        dense, cells, values = (part.take(index, axis=1) for part in (self.dense, self.cells, self.values))
+        dense, cells, values = self.dense.take(index, 1), self.cells.take(index, 1), self.values.take(index, 1)
         return self._replace(dense=dense, cells=cells, values=values)
 
     def with_columns(self, columns: Array) -> "Matrix":

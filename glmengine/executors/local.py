@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from glmengine.executors.base import add
+from glmengine.executors.base import Shards, add
 from glmengine.table import Partition, Table
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class LocalExecutor:
         self.keep_bytes = keep_bytes
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
-    def open(self, table: Table, checkpoint: Callable[[], None]) -> "_LocalShards[Partition]":
+    def open(self, table: Table, checkpoint: Callable[[], None]) -> Shards[Partition]:
         run = _Run(self, len(table.partitions), checkpoint, table.bytes_in_use, threading.Lock())
         return _LocalShards(run, table.partitions.__getitem__)
 
@@ -74,10 +74,10 @@ class _LocalShards(Generic[T]):
     run: _Run
     item: Callable[[int], T]
 
-    def map(self, function: Callable[[T], U]) -> "_LocalShards[U]":
+    def map(self, function: Callable[[T], U]) -> Shards[U]:
         return _LocalShards(self.run, lambda index: function(self.item(index)))
 
-    def keep(self) -> "_LocalShards[T]":
+    def keep(self) -> Shards[T]:
         kept: dict[int, T] = {}
 
         def item(index: int) -> T:

@@ -39,7 +39,7 @@ class NegativeBinomial(PositiveFamily, frozen=True):
         return y >= 0
 
     def deviance(self, y: Array, mean: PositiveMean) -> Array:
-        excess = np.log1p(y / self._theta) - np.log1p(mean.value / self._theta)
+        excess: Array = np.log1p(y / self._theta) - np.log1p(mean.value / self._theta)
         return 2 * (y * (log_or_zero(y) - mean.log) - (y + self._theta) * excess)
 
     def has_one_peak(self, link: Link) -> bool:
@@ -48,7 +48,7 @@ class NegativeBinomial(PositiveFamily, frozen=True):
     def saturated_log_likelihood(self, response: Response, dispersion: float) -> float:
         if not is_whole(response.y):
             return math.nan
-        theta = np.array(self._theta)
+        theta: Array = np.array(self._theta)
 
         def at_own_mean(y: Array) -> Array:
             return stirling_gap(y + theta) - stirling_gap(theta) - stirling_gap(y) - np.log1p(y / theta)
@@ -57,7 +57,7 @@ class NegativeBinomial(PositiveFamily, frozen=True):
 
     def theta_score(self, y: Array, mu: Array) -> Array:
         """Each row's ∂ log-likelihood / ∂θ, arranged so that a large θ does not cancel it away."""
-        theta = np.array(self._theta)
+        theta: Array = np.array(self._theta)
         excess = (y - mu) / (theta + mu)
-        logarithm = np.where(excess > -0.5, np.log1p(excess), np.log((theta + y) / (theta + mu)))
+        logarithm: Array = np.where(excess > -0.5, np.log1p(excess), np.log((theta + y) / (theta + mu)))
         return logarithm - excess + at_counts(lambda y: digamma_gap(theta) - digamma_gap(y + theta), y)

@@ -40,7 +40,7 @@ class Scope(NamedTuple):
         """A numeric variable of the model: every value must be finite."""
         values = self._as_numbers(self.value(node), node)
         if not np.isfinite(values).all():
-            self.reject(node, ~np.isfinite(np.atleast_2d(values)).all(axis=0), "is not a finite number")
+            self.reject(node, ~np.isfinite(np.atleast_2d(values).sum(axis=0)), "is not a finite number")
         return values
 
     def vector(self, node: Node) -> Array:

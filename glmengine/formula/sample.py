@@ -16,11 +16,12 @@ class Extent(NamedTuple):
     lower: float
     upper: float
     rows: int
-    count: float
+    size: float
+    """The rows, counted with their frequencies."""
 
     def merge(self, other: "Extent") -> "Extent":
         lower, upper = min(self.lower, other.lower), max(self.upper, other.upper)
-        return Extent(lower, upper, self.rows + other.rows, self.count + other.count)
+        return Extent(lower, upper, self.rows + other.rows, self.size + other.size)
 
 
 class Sample:
@@ -36,7 +37,7 @@ class Sample:
 
     def mean(self) -> float:
         origin = self.extent.lower
-        return origin + self.sums(lambda x: (x - origin,))[0] / self.extent.count
+        return origin + self.sums(lambda x: (x - origin,))[0] / self.extent.size
 
     def within(self, limits: Interval) -> "Sample":
         """The values from `lower` to `upper`, both included."""
@@ -51,7 +52,7 @@ class Sample:
 
     def quantiles(self, probabilities: Array) -> Array:
         """R's default quantiles (type 7), exactly."""
-        position = (self.extent.count - 1) * probabilities
+        position = (self.extent.size - 1) * probabilities
         below = np.floor(position)
         low, high = np.split(self._ranked(np.concatenate([below, np.ceil(position)])), 2)
         return np.asarray(low + (position - below) * (high - low))

@@ -120,7 +120,7 @@ class Scale(Arguments, frozen=True):
         centre = sample.mean() if self.center is True else float(self.center)
         spread = 1.0 if self.scale is False else float(self.scale)
         if self.scale is True:
-            spread = math.sqrt(sample.sums(lambda x: ((x - centre) ** 2,))[0] / max(1, sample.extent.count - 1))
+            spread = math.sqrt(sample.sums(lambda x: ((x - centre) ** 2,))[0] / max(1, sample.extent.size - 1))
         if not 0 < abs(spread) < math.inf:
             raise ValueError("its values do not vary")
         return Scaling(centre, spread)
@@ -170,7 +170,7 @@ class Poly(Arguments, frozen=True):
         span, degree = Interval(*sample.extent[:2]), self.degree
         if self.raw:
             return Polynomial(span, 1.0, (0.0,) * degree, (0.0,) * degree, (1.0,) * degree)
-        first, mean = 1 / math.sqrt(sample.extent.count), sample.mean()
+        first, mean = 1 / math.sqrt(sample.extent.size), sample.mean()
         shifts, norms = [mean], list[float]()
         for _ in range(degree):  # Stieltjes's procedure: each column is orthogonal to those before it.
             unscaled = Polynomial(span, first, tuple(shifts), (0.0, *norms), (*norms, 1.0))

@@ -11,7 +11,7 @@ import numpy as np
 from glmengine.design.blocks import Block
 from glmengine.families import Derivatives
 from glmengine.likelihood import Likelihood, Terms
-from glmengine.numerics import Array
+from glmengine.numerics import Array, larger
 from glmengine.solvers.newton import climb
 from glmengine.solvers.problem import Point, not_converged, visit
 
@@ -82,7 +82,7 @@ def _least_gap(point: Point) -> tuple[float, float]:
         )
         return np.array([-min(gap.min(initial=math.inf) for gap in gaps), np.abs(eta).max(initial=0)])
 
-    least, largest = point.problem.blocks.reduce(extremes, np.maximum)
+    least, largest = point.problem.blocks.reduce(extremes, larger)
     return -float(least), float(largest)
 
 

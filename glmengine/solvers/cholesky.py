@@ -41,7 +41,7 @@ class Information(NamedTuple):
             diagonal = np.abs(diagonal) + 1e-150 * np.abs(diagonal).max() + TINY
             schur = schur + np.diag(damping * diagonal[:q])
         try:
-            lower = np.linalg.cholesky(schur)
+            lower = np.asarray(np.linalg.cholesky(schur), float)
         except np.linalg.LinAlgError:
             return None
         least_pivot = _least_pivot(lower, diagonal)

@@ -6,7 +6,7 @@ import numpy as np
 
 from glmengine.design.blocks import Block
 from glmengine.likelihood import Objective
-from glmengine.numerics import Array
+from glmengine.numerics import Array, larger
 from glmengine.solvers.problem import Point, Problem, not_converged, settle, visit
 from glmengine.solvers.rank import residual_columns
 from glmengine.solvers.separation import set_aside_separated
@@ -88,7 +88,7 @@ def _plausible_length(point: Point) -> float:
     def largest(block: Block) -> Array:
         return np.abs([block.predictor(beta), block.matrix.times(step)]).max(axis=1, initial=0)  # type: ignore[no-any-return]
 
-    now, change = point.problem.blocks.reduce(largest, np.maximum)
+    now, change = point.problem.blocks.reduce(largest, larger)
     return float(2 * (now or 1) / change) if change > 0 else 1.0
 
 
