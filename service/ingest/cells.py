@@ -1,0 +1,48 @@
+"""What every format's reader hands over: named columns in batches, their meaning still open."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from service.ingest.options import Note
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass
+class Cells:
+    names: list[str]
+    batches: Callable[[list[int]], Iterator[list[pa.Array]]]
+    """Reads the columns at the given positions from the start, each time it is called."""
+    origin: Literal["text", "json", "typed"]
+    """Only in text can a word mean missing. In a typed file, digits that it calls text are text."""
+    dots: Literal["decimal", "likely", "open"] = "decimal"
+    """Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
+    notes: list[Note] = field(default_factory=list)
+
+
+def mask(flags: pa.Array) -> Mask:
+    result: Mask = (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+    return result
+
+
+def matches(values: pa.Array, pattern: str) -> Mask:
+    """Which values are wholly of the pattern. The matcher takes linear time on any text."""
+    return mask(pc.match_substring_regex(values, f"^(?:{pattern})$"))
+
+
+def without(values: pa.Array, missing: Mask) -> pa.Array:
+    return pc.if_else(pa.array(missing), pa.scalar(None, values.type), values) if missing.any() else values
+
+
+def text_bytes(strings: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """Where each string starts (and the last ends), and the bytes of them all."""
+    _, offsets, data = strings.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
+    content = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+    return (starts - starts[0] if starts[0] else starts), content
