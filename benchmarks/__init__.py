@@ -1,0 +1,1 @@
+"""glmengine beside its peers. Run `python -m benchmarks --help`."""
