@@ -48,15 +48,9 @@ def read_formula(
     if response in algebra.variables and frozenset([algebra.variables[response]]) in written:
         refuse(f"The response {quoted(spell(response))} cannot also be a term.")
 
-    # Variables are numbered as they first appear, which settles the order within an interaction.
-    order = _appearance(written)
-    terms = sorted(written, key=len)
-    labels = [spell(node, 10) for node in nodes]
+    terms, order = sorted(written, key=len), sorted(Term().union(*written))
     place = {old: new for new, old in enumerate(order)}
-    parts_text = [
-        ":".join(labels[index] for index in sorted(term, key=place.__getitem__))
-        for term in (terms if _appearance(terms) == order else written)
-    ]
+    parts_text = _spell_terms(terms, list(written), [spell(node, 10) for node in nodes])
     idle_powers = tuple(text for term, text in algebra.idle_powers.items() if term in written)
     parts_text += idle_powers
     parts_text += sorted(f"offset({spell(node)})" for node in algebra.offsets)
@@ -80,8 +74,18 @@ def _response_parts(response: Node) -> tuple[Node, ...]:
     return response.arguments
 
 
-def _appearance(terms: Iterable[Term]) -> list[int]:
-    return list(dict.fromkeys(index for term in terms for index in sorted(term)))
+def _spell_terms(terms: list[Term], written: list[Term], labels: list[str]) -> list[str]:
+    """Within an interaction, variables stand as they first appeared. The text must read back with that order."""
+
+    def keeps_order(sequence: list[Term]) -> bool:
+        first_seen = {index: place for place, index in enumerate(dict.fromkeys(i for t in sequence for i in sorted(t)))}
+        return all(sorted(term, key=first_seen.__getitem__) == sorted(term) for term in sequence if len(term) > 1)
+
+    for sequence in (terms, written):
+        if keeps_order(sequence):
+            return [":".join(labels[index] for index in sorted(term)) for term in sequence]
+    interacting = " + ".join(labels[index] for index in sorted({i for term in terms if len(term) > 1 for i in term}))
+    return [f"-({interacting})", *(":".join(labels[index] for index in sorted(term)) for term in terms)]
 
 
 class _Algebra:

@@ -12,8 +12,10 @@ from glmengine.design.blocks import Block
 from glmengine.families import Derivatives
 from glmengine.likelihood import Likelihood, Terms
 from glmengine.numerics import Array, larger
-from glmengine.solvers.newton import climb
+from glmengine.solvers.newton import climb, improve_basis
 from glmengine.solvers.problem import Point, not_converged, visit
+
+_TOUCHING = 1e-10  # Of the largest linear predictor.
 
 
 class Barrier(NamedTuple):
@@ -38,35 +40,62 @@ class Barrier(NamedTuple):
         return deviance, Derivatives(score, expected, curvature)
 
 
+class _Pinned(NamedTuple):
+    """The likelihood, with rows that are all but on an edge counted as on it: their deviance can be very steep."""
+
+    likelihood: Likelihood
+    within: float
+
+    def terms(self, y: Array, eta: Array, observed: bool) -> Terms | None:
+        terms = self.likelihood.terms(y, eta, observed)
+        if terms is None:
+            return None
+        deviance, derivatives = terms
+        for end in self.likelihood.edges:
+            limit = self.likelihood.family.deviance_at_limit(y, end.mu)
+            deviance = np.where((np.abs(eta - end.eta) < self.within) & np.isfinite(limit), limit, deviance)
+        return deviance, derivatives
+
+
 def follow_barrier(start: Point) -> Point:
     """The constrained maximum, from a point well inside the range."""
     likelihood, totals = start.problem.likelihood, start.problem.totals
-    scale = max(start.deviance, 1e-6 * start.size()) / totals.weight
-    gap, reach = _least_gap(start)
-    point, before = start, None
-    for power in range(1, 26):
-        barrier = Barrier(likelihood, scale / 10**power, reach)
-        # The maximum moves almost linearly with the barrier's strength, so the last move predicts the next.
-        same_basis = before is not None and before.problem.basis is point.problem.basis
-        ahead = (
-            visit(point.problem, barrier, point.gamma + (point.gamma - before.gamma) / 10)
-            if before and same_basis
-            else None
-        )
-        ahead = ahead or visit(point.problem, barrier, point.gamma)
+    unit = max(start.deviance, 1e-6 * start.size()) / totals.weight
+    gap, scale = _least_gap(start)
+    barrier, point, before = Barrier(likelihood, unit, scale), start, None
+    for stage in range(40):
+        # Once a row is as near the edge as rounding allows, the barrier is narrowed instead, to free the others.
+        touching = gap < _TOUCHING * scale
+        if touching:
+            barrier = barrier._replace(reach=barrier.reach / 10)
+        else:
+            barrier = barrier._replace(strength=barrier.strength / 10)
+        ahead = _extrapolate(before, point, barrier) or visit(point.problem, barrier, point.gamma)
         if ahead is None:
             raise not_converged("the maximum is too close to the edge of the mean's range")
-        before = point if power > 1 else None
-        enough = 1e-4 * barrier.strength * totals.weight / totals.n_obs
+        before = point if stage else None
+        enough = 1e-4 * barrier.strength * min(1, 1e3 * barrier.reach / scale) * totals.weight / totals.n_obs
         point = climb(ahead._replace(iterations=point.iterations), barrier, enough, patient=True)
         previous, (gap, largest) = gap, _least_gap(point)
-        closing = gap < 0.9 * previous
-        if (gap < 1e-11 * max(largest, reach) and power >= 8) or (power >= 10 and not closing):
+        scale = max(largest, 1e-3 * scale) if not stage else scale
+        on_boundary = touching or gap < 0.9 * previous
+        faint = barrier.strength * barrier.reach < 1e-11 * unit * scale
+        if faint and (touching or not on_boundary):
             break
-    final = visit(point.problem, likelihood, point.gamma, observed=not closing)
+    objective = _Pinned(likelihood, 100 * _TOUCHING * scale) if on_boundary else likelihood
+    final = visit(point.problem, objective, point.gamma, observed=not on_boundary)
     assert final is not None, "the barrier keeps every row inside"
-    final = final._replace(iterations=point.iterations, on_boundary=closing)
-    return final if closing else climb(final, likelihood, patient=True)
+    final = final._replace(iterations=point.iterations, on_boundary=on_boundary)
+    if on_boundary:
+        return final if final.factor.is_accurate() else improve_basis(final, objective)
+    return climb(final, likelihood, patient=True)
+
+
+def _extrapolate(before: Point | None, point: Point, barrier: Barrier) -> Point | None:
+    """The maximum moves almost linearly with the barrier's strength, so the last move predicts the next."""
+    if before is None or before.problem.basis is not point.problem.basis:
+        return None
+    return visit(point.problem, barrier, point.gamma + (point.gamma - before.gamma) / 10)
 
 
 def _least_gap(point: Point) -> tuple[float, float]:

@@ -20,7 +20,7 @@ class StoredSparse(Struct, frozen=True):
 
     @staticmethod
     def of(matrix: sparse.sparray) -> "StoredSparse":
-        coo = matrix.tocoo()
+        coo = matrix.tocoo(copy=True)  # SciPy may later sort the original in place.
         return StoredSparse(
             (int(coo.shape[0]), int(coo.shape[1])), coo.row.astype(np.intp), coo.col.astype(np.intp), coo.data
         )

@@ -97,15 +97,14 @@ def _ascend(start: Point) -> Point:
 
 def _finish(point: Point) -> Point:
     likelihood = point.problem.likelihood
-    for _ in range(3):
+    for _ in range(0 if point.on_boundary else 3):
         if not point.is_expected:
             expected = visit(point.problem, likelihood, point.gamma, observed=False)
             point = expected._replace(iterations=point.iterations) if expected else point
         if point.factor.is_accurate():
             break
-        point = improve_basis(point, likelihood)
-        if not point.on_boundary:  # Better coordinates may show that there is further to go.
-            point = climb(point, likelihood, patient=True)
+        # Better coordinates may show that there is further to go.
+        point = climb(improve_basis(point, likelihood), likelihood, patient=True)
     if not (point.is_expected and point.factor.least_pivot > 1e-9):
         raise not_converged("the likelihood is flat in some direction")
     # The last step is far below a standard error, but free, and brings the estimates to full precision.
