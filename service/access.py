@@ -3,8 +3,6 @@
 import hashlib
 from typing import Literal
 
-from starlette.types import Scope
-
 from service.problems import ServiceError
 from service.settings import Settings, is_loopback
 
@@ -21,8 +19,7 @@ def needs_keys(settings: Settings) -> bool:
     return bool(settings.api_keys or settings.read_keys) or not is_loopback(settings.host)
 
 
-def permit(scope: Scope, needed: Access) -> None:
-    granted: Access = scope["access"]
+def require(granted: Access, needed: Access) -> None:
     if granted == "full" or needed in ("public", granted):
         return
     if granted == "public":

@@ -9,9 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from service.access import Doorkeeper
-from service.bodies import JsonBodies
-from service.dependencies import Services
+from service.lifespan import running
 from service.middleware import Frame
 from service.openapi import document
 from service.routes import ROUTERS
@@ -22,8 +20,9 @@ API_VERSION = "1"
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Services]]:
-        yield {"services": Services(settings, JsonBodies(settings))}
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
+        with running(settings) as state:
+            yield state
 
     app = FastAPI(
         title="glmengine",
@@ -36,14 +35,14 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(Frame, Doorkeeper(settings), settings.body_idle_seconds)
+    app.add_middleware(Frame, settings.body_idle_seconds)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["X-Request-Id", "Retry-After"],
+            expose_headers=["X-Request-Id", "X-Model-Id", "Retry-After"],
         )
     app.openapi = cache(lambda: document(app))  # type: ignore[method-assign]
     return app

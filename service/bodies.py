@@ -1,21 +1,22 @@
 """Request bodies, read within their limits."""
 
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from contextlib import asynccontextmanager
+from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from glmengine.errors import GlmError
-from service.problems import ServiceError, invalid_request
+from service.parsing import Body, parse
+from service.problems import ServiceError
 from service.settings import MIB, Settings
+from service.store.vault import Vault
 
-Body = TypeVar("Body", bound=BaseModel)
 SMALL_BYTES = 64 * 1024
-PARSED_GROWTH = 12
-"""Python objects take about this many times the bytes of their JSON."""
+SPOOL_BYTES = 8 * MIB
 
 
 async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
@@ -30,6 +31,35 @@ async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[by
         yield chunk
 
 
+@asynccontextmanager
+async def received_file(request: Request, vault: Vault, limit: int) -> AsyncIterator[bytes | Path]:
+    """The body as bytes if it is small, and otherwise as a file that lasts for the `with` block."""
+    held: list[bytes] = []
+    size = 0
+    with vault.spool() as path:
+
+        def spill() -> None:
+            vault.require_room(size)
+            with path.open("ab") as file:
+                file.writelines(held)
+            held.clear()
+
+        async for chunk in chunks(request, limit, "max_upload_bytes"):
+            held.append(chunk)
+            size += len(chunk)
+            if size > SPOOL_BYTES:
+                await run_in_threadpool(spill)
+                size = 0
+        if path.exists():
+            await run_in_threadpool(spill)
+            try:
+                yield path
+            finally:
+                await run_in_threadpool(path.unlink)  # Slow for a large file.
+        else:
+            yield b"".join(held)
+
+
 def _too_large(limit: int, setting: str) -> GlmError:
     cure = "Upload the table to /v1/datasets" if setting == "max_json_bytes" else "Send less"
     return GlmError("too_large", f"The body is over the limit of {limit:,} bytes. {cure}, or raise {setting}.")
@@ -40,7 +70,7 @@ class JsonBodies:
 
     def __init__(self, settings: Settings) -> None:
         self._limit = int(settings.max_json_bytes)
-        self._room = max(self._limit, settings.work_memory_bytes // settings.workers // PARSED_GROWTH)
+        self._room = max(self._limit, settings.work_memory_bytes // settings.workers // 4)
         self._held: dict[int, int] = {}
 
     async def read(self, request: Request, schema: type[Body]) -> Body:
@@ -51,9 +81,11 @@ class JsonBodies:
             self._hold(request, len(data))
         if data.startswith(b"\x1f\x8b"):
             data = await self._unzip(request, data)
+        if data.startswith(BOM_UTF8):
+            del data[: len(BOM_UTF8)]
         if len(data) <= SMALL_BYTES:
-            return _parse(data, schema)
-        return await run_in_threadpool(_parse, data, schema)
+            return parse(data or b"{}", schema)
+        return await run_in_threadpool(parse, data, schema)
 
     def release(self, request: Request) -> None:
         self._held.pop(id(request), None)
@@ -78,10 +110,3 @@ class JsonBodies:
         if not stream.eof or stream.unused_data:
             raise GlmError("invalid_request", "The body is not one whole gzip stream. Compress it again.")
         return data
-
-
-def _parse(data: bytearray, schema: type[Body]) -> Body:
-    try:
-        return schema.model_validate_json(data.removeprefix(b"\xef\xbb\xbf") or b"{}")
-    except ValidationError as error:
-        raise invalid_request(error.errors(include_url=False, include_input=False)) from None

@@ -36,6 +36,22 @@ class Hot(Generic[V]):
             self._entries.pop(key, None)
 
 
+class Current(Generic[V]):
+    """Values that were read from the catalogue, and hold only until its epoch changes."""
+
+    def __init__(self, budget: int, epoch: Callable[[], bytes]) -> None:
+        self._entries: Hot[tuple[bytes, V]] = Hot(budget)
+        self._epoch = epoch
+
+    def get(self, key: Hashable) -> V | None:
+        entry = self._entries.get(key)
+        return entry[1] if entry and entry[0] == self._epoch() else None
+
+    def put(self, key: Hashable, value: V, size: int, epoch: bytes) -> None:
+        """Take `epoch` before reading the value, so that a change in between is noticed."""
+        self._entries.put(key, (epoch, value), size)
+
+
 class Flights(Generic[V]):
     """Callers who ask for one key at the same time share one computation."""
 

@@ -1,21 +1,21 @@
 """The glmengine command."""
 
 import argparse
+import gc
 import json
 import os
 import sys
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import uvicorn
+from fastapi import FastAPI
 from pydantic import ValidationError
 
 from service import logs
+from service.problems import ServiceError
 from service.settings import Settings
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
+from service.store.catalogue import Catalogue
 
 
 def main() -> None:
@@ -54,6 +54,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
+    try:
+        Catalogue(settings).close()  # Migrates before any worker starts, and fails where it can be told plainly.
+    except (ServiceError, OSError) as error:
+        sys.exit(f"glmengine: cannot open the store in {settings.data_dir}: {error}")
     with ExitStack() as stack:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="glmengine-"))
@@ -74,15 +78,17 @@ def serve(settings: Settings) -> None:
         )
 
 
-def worker() -> "FastAPI":
+def worker() -> FastAPI:
     """The application of one server process."""
-    from service.app import create_app  # Slow to import, and neither --help nor a supervisor needs it.
+    from service.app import create_app  # Only now, since metrics read the environment on import.
 
     settings = Settings()
     logs.configure(settings.log_level)
     # While fits run, the event loop waits up to this long each time it needs the interpreter back.
     sys.setswitchinterval(0.0005)
-    return create_app(settings)
+    app = create_app(settings)
+    gc.freeze()  # A full collection would otherwise stall every request while it walks the imported libraries.
+    return app
 
 
 if __name__ == "__main__":

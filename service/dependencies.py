@@ -1,18 +1,28 @@
 """Typed lookups for routes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Event
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Request
 
+from glmengine import Runtime
 from service.bodies import JsonBodies
+from service.calls import Calls
+from service.jobs import JobRunner
 from service.settings import Settings
+from service.store import Store, StoredModel
 
 
 @dataclass(frozen=True)
 class Services:
     settings: Settings
+    store: Store
+    runtime: Runtime
     bodies: JsonBodies
+    calls: Calls
+    runner: JobRunner
+    stopping: Event = field(default_factory=Event)
 
 
 def services_of(request: Request) -> Services:
@@ -25,3 +35,11 @@ async def _services(request: Request) -> Services:
 
 
 AppServices = Annotated[Services, Depends(_services)]
+ModelReference = Annotated[str, Path(description="A model's id, or an alias.", examples=["example"])]
+
+
+def _model(id: ModelReference, services: AppServices) -> StoredModel:
+    return services.store.models.get(id)
+
+
+PathModel = Annotated[StoredModel, Depends(_model)]

@@ -7,7 +7,7 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.access import Doorkeeper, permit
+from service.access import Doorkeeper, require
 from service.logs import log, request_id
 from service.metrics import REQUEST_SECONDS
 from service.problems import ServiceError, problem_of
@@ -19,8 +19,8 @@ SLOWEST_BYTES_PER_SECOND = 1024
 class Frame:
     """Plain ASGI, because this runs on the path of a one-row prediction."""
 
-    def __init__(self, app: ASGIApp, doorkeeper: Doorkeeper, body_idle_seconds: float) -> None:
-        self.app, self.doorkeeper, self.body_idle_seconds = app, doorkeeper, body_idle_seconds
+    def __init__(self, app: ASGIApp, body_idle_seconds: float) -> None:
+        self.app, self.body_idle_seconds = app, body_idle_seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -41,9 +41,10 @@ class Frame:
             await send(message)
 
         try:
-            scope["access"] = self.doorkeeper.admit(scope["method"], headers)
+            doorkeeper: Doorkeeper = scope["state"]["doorkeeper"]
+            scope["access"] = doorkeeper.admit(scope["method"], headers)
             if scope["path"].startswith("/v1/"):
-                permit(scope, "read")  # Each route asks for more; this covers one that forgets to.
+                require(scope["access"], "read")  # Each route asks for more; this covers one that forgets to.
             await self.app(scope, _impatient(receive, self.body_idle_seconds), reply)
         except Exception as error:
             problem = problem_of(error)

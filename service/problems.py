@@ -148,6 +148,5 @@ def _sentence(fault: Mapping[str, Any]) -> str:
         case "missing":
             return f"{field} is required."
         case "json_invalid":
-            reason = message.removeprefix("Invalid JSON: ")
-            return f"The body must be JSON, and is not: {reason}. Files go to /v1/datasets or to …/predict/bulk."
+            return f"The body must be JSON in UTF-8 ({message.partition(' at line')[0]})."
     return f"{field}: {message}." if fault["loc"] else f"{message}."

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 
-from service.access import Access, permit
+from service.access import Access, require
 from service.dependencies import services_of
 
 READ: dict[str, Any] = {"x-access": "read"}
@@ -30,7 +30,7 @@ class Route(APIRoute):
         schema = self.body_field.field_info.annotation if self.body_field else None
 
         async def handle(request: Request) -> Response:
-            permit(request.scope, needed)
+            require(request.scope["access"], needed)
             if schema is None:
                 return await handler(request)
             bodies = services_of(request).bodies

@@ -1,10 +1,16 @@
 """Strict bases, and the shapes that several calls share."""
 
-from typing import Annotated, Any, Self
+from datetime import datetime
+from typing import Annotated, Self
 
+from msgspec import Raw
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from service.parsing import Unparsed
+
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Timestamp = datetime
+"""Read from seconds since 1970, and sent as ISO 8601 in UTC."""
 
 
 class StrictRequest(BaseModel):
@@ -57,9 +63,13 @@ class TableRequest(StrictRequest):
     # Cells are untyped because client generators turn a union of scalars into unusable wrappers.
     dataset_id: str | None = None
     """A stored dataset. Give exactly one of `dataset_id`, `columns` and `rows`."""
-    columns: dict[str, list[Any]] | None = None
+    columns: (
+        Annotated[Raw, Unparsed({"type": "object", "additionalProperties": {"type": "array", "items": {}}})] | None
+    ) = None
     """The table by column. A cell is a number, a string, a boolean or null."""
-    rows: list[dict[str, Any]] | None = None
+    rows: (
+        Annotated[Raw, Unparsed({"type": "array", "items": {"type": "object", "additionalProperties": True}})] | None
+    ) = None
     """The table by row."""
 
     @model_validator(mode="after")
@@ -67,3 +77,7 @@ class TableRequest(StrictRequest):
         if (self.dataset_id is None) + (self.columns is None) + (self.rows is None) != 2:
             raise ValueError("Give the table as exactly one of dataset_id, columns and rows")
         return self
+
+    @property
+    def inline_bytes(self) -> int:
+        return len(self.columns or self.rows or b"")

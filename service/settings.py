@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveF
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from glmengine.limits import DEFAULT_LIMITS, Limits
+from service.ingest import FileLimits
 
 T = TypeVar("T")
 MIB, GIB = 2**20, 2**30
@@ -82,7 +84,7 @@ class Settings(BaseSettings):
     min_free_bytes: ByteSize = ByteSize(64 * MIB)
     """Free disk space below which new writes are refused."""
     retention_days: PositiveFloat | None = None
-    """Delete datasets, models and finished jobs past this age, sparing what aliases need. Default: keep all."""
+    """Delete datasets, models and finished jobs past this age, sparing aliased models. Default: keep all."""
 
     work_memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(machine_memory() // 2))
     """Memory for work in progress. Default: half of the machine's."""
@@ -112,7 +114,13 @@ class Settings(BaseSettings):
     """Largest file, after decompression too."""
     max_json_bytes: ByteSize = ByteSize(256 * MIB)
     """Largest JSON request, after decompression too."""
-    max_rows: PositiveInt = 2_000_000_000
+    max_document_bytes: ByteSize = ByteSize(512 * MIB)
+    """Largest xlsx or JSON file, unpacked. These are read whole."""
+    max_document_cells: PositiveInt = 50_000_000
+    """Most cells in an xlsx or JSON table."""
+    max_expansion: PositiveInt = 200
+    """Most that a compressed file may grow, as a multiple."""
+    max_rows: PositiveInt = 1_000_000_000
     """Most rows in a table."""
     max_columns: PositiveInt = 20_000
     """Most columns in a table."""
@@ -127,7 +135,7 @@ class Settings(BaseSettings):
     max_design_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.design_bytes)
     """Most working memory for one design's cross-products."""
 
-    @property
+    @cached_property
     def limits(self) -> Limits:
         return Limits(
             formula_length=self.max_formula_length,
@@ -135,4 +143,16 @@ class Settings(BaseSettings):
             terms=self.max_terms,
             coefficients=self.max_coefficients,
             design_bytes=int(self.max_design_bytes),
+        )
+
+    @cached_property
+    def file_limits(self) -> FileLimits:
+        return FileLimits(
+            unpacked_bytes=int(self.max_upload_bytes),
+            rows=self.max_rows,
+            columns=self.max_columns,
+            expansion=self.max_expansion,
+            document_bytes=int(self.max_document_bytes),
+            document_cells=self.max_document_cells,
+            memory_bytes=min(512 * MIB, self.work_memory_bytes // self.workers // 4),
         )

@@ -4,7 +4,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from service.app import create_app
+from service.fit_request import EXAMPLE_FIT
 from service.settings import Settings
+from tests.service.helpers import HeldFits
 
 
 @pytest.fixture
@@ -22,3 +24,18 @@ def start(tmp_path):
 @pytest.fixture
 def client(start):
     return start()
+
+
+@pytest.fixture
+def example(client):
+    """The model that the OpenAPI examples use, under the alias `example`."""
+    model = client.post("/v1/models", json=EXAMPLE_FIT).raise_for_status().json()
+    client.put("/v1/aliases/example", json={"model_id": model["id"]}).raise_for_status()
+    return model
+
+
+@pytest.fixture
+def held(monkeypatch):
+    fits = HeldFits(monkeypatch)
+    yield fits
+    fits.go.set()

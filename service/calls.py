@@ -1,0 +1,57 @@
+"""Runs work for a caller who is waiting: off the event loop, within a bound, and only while the caller stays."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from service import metrics
+from service.problems import ServiceError
+from service.work import Work, Workshop
+
+T = TypeVar("T")
+QUEUE_SECONDS = 30
+
+
+class Calls:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop = shop
+        # Threads of their own, so that calls waiting for admission never hold up a look-up or a listing.
+        self._threads = ThreadPoolExecutor(shop.settings.max_calls, "call")
+        self._count = 0
+
+    async def run(self, request: Request, task: Callable[[Work], T]) -> T:
+        """Call this once the request's body has been read."""
+        settings = self._shop.settings
+        if self._count >= settings.max_calls:
+            raise ServiceError("overloaded", "The service is busy. Try again shortly, or send this as a job.")
+        work = Work(self._shop, settings.request_seconds, access=request.scope["access"], patience=QUEUE_SECONDS)
+
+        def perform() -> T:
+            with work:
+                return task(work)
+
+        self._count += 1
+        metrics.CALLS.inc()
+        watcher = asyncio.create_task(_cancel_on_hangup(request, work))
+        try:
+            return await asyncio.wrap_future(self._threads.submit(copy_context().run, perform))
+        except asyncio.CancelledError:
+            raise ServiceError("unavailable", "The service stopped before this was done. Send it again.") from None
+        finally:
+            work.cancelled = True
+            watcher.cancel()
+            self._count -= 1
+            metrics.CALLS.dec()
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+
+async def _cancel_on_hangup(request: Request, work: Work) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    work.cancelled = True

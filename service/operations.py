@@ -1,0 +1,58 @@
+"""Declares a long call once, as both a route and a kind of job."""
+
+from collections.abc import Callable
+from inspect import Parameter, Signature, getdoc
+from typing import Any, TypeVar, get_type_hints
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from service.access import Access
+from service.dependencies import ModelReference, services_of
+from service.jobs import OPERATIONS, Operation
+from service.problems import problems
+from service.routing import SHORTCUTS, Shortcut
+
+F = TypeVar("F", bound=Callable[..., BaseModel])
+
+
+def operation(
+    router: APIRouter,
+    path: str,
+    access: Access = "full",
+    shortcut: Shortcut | None = None,
+    errors: tuple[int, ...] = (),
+) -> Callable[[F], F]:
+    """For a function of (body, work), or of (body, stored model, work) if the path has `{id}`."""
+
+    def declare(function: F) -> F:
+        hints = get_type_hints(function)
+        declared = Operation(function, hints["body"], hints["return"], takes_model="{id}" in path)
+        OPERATIONS[function.__name__] = declared
+
+        async def endpoint(request: Request, body: BaseModel, id: str | None = None) -> Response:
+            return json_response(await services_of(request).calls.run(request, lambda w: declared.run(body, id, w)))
+
+        parameters: dict[str, Any] = {"request": Request, "body": declared.request}
+        if declared.takes_model:
+            parameters["id"] = ModelReference
+        endpoint.__signature__ = Signature(  # type: ignore[attr-defined]
+            [Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in parameters.items()]
+        )
+        if shortcut:
+            SHORTCUTS[endpoint] = shortcut
+        router.post(
+            path,
+            name=function.__name__,
+            description=getdoc(function),
+            response_model=declared.reply,
+            responses=problems(404, *errors),
+            openapi_extra={"x-access": access},
+        )(endpoint)
+        return function
+
+    return declare
+
+
+def json_response(content: bytes | str) -> Response:
+    return Response(content, media_type="application/json")

@@ -1,0 +1,82 @@
+"""Datasets: upload, list, look up and delete."""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Request
+
+from glmengine import Kind
+from service.bodies import received_file
+from service.dependencies import AppServices
+from service.ingest import read_file
+from service.problems import problems
+from service.routing import READ, api_router
+from service.schemas import Deleted, Notice, Page, Paging, Reply, Timestamp
+from service.uploads import FileOptions, file_body, memory_to_read
+from service.work import Work
+
+router = api_router("Datasets")
+DatasetId = Annotated[str, Path(description="The dataset's id.")]
+
+EXAMPLE_FILE = "bought,age,region\n0,23,north\n0,27,south\n1,31,north\n0,34,south\n1,52,north\n1,63,south\n"
+
+
+class DatasetColumn(Reply):
+    name: str
+    type: Kind
+    n_missing: int
+
+
+class DatasetNote(Notice):
+    column: str | None
+
+
+class Dataset(Reply):
+    id: str
+    """A hash of the table, whatever form it was sent in."""
+    n_rows: int
+    columns: list[DatasetColumn]
+    notes: list[DatasetNote]
+    """How the file was read."""
+    size: int
+    """Bytes in the store."""
+    created_at: Timestamp
+
+
+class DatasetPage(Page):
+    datasets: list[Dataset]
+
+
+@router.post("/datasets", responses=problems(507), openapi_extra=file_body(EXAMPLE_FILE, required=True))
+async def upload_dataset(request: Request, options: Annotated[FileOptions, Query()], services: AppServices) -> Dataset:
+    """Store a table. The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow IPC, JSON or JSON Lines, gzipped or
+    not. Options are needed only when an error or a note asks for one."""
+    how, settings = options.for_reader(), services.settings
+    async with received_file(request, services.store.vault, settings.max_upload_bytes) as source:
+
+        def store(work: Work) -> Dataset:
+            work.reserve(memory_to_read(source, settings))
+            reading = read_file(source, how, settings.file_limits)
+            row = work.store.datasets.add(reading, work.check)
+            return Dataset.model_validate({**row._asdict(), "notes": reading.notes})
+
+        return await services.calls.run(request, store)
+
+
+@router.get("/datasets", openapi_extra=READ)
+def list_datasets(paging: Annotated[Paging, Query()], services: AppServices) -> DatasetPage:
+    """List the datasets, newest first."""
+    rows, total = services.store.datasets.page(paging.offset, paging.limit)
+    return DatasetPage.model_validate({"datasets": rows, "total": total})
+
+
+@router.get("/datasets/{id}", responses=problems(404), openapi_extra=READ)
+def get_dataset(id: DatasetId, services: AppServices) -> Dataset:
+    """Describe a dataset's columns. No rows are returned."""
+    return Dataset.model_validate(services.store.datasets.get(id))
+
+
+@router.delete("/datasets/{id}", responses=problems(404))
+def delete_dataset(id: DatasetId, services: AppServices) -> Deleted:
+    """Remove a dataset's rows from the store. Models that were fitted to it still predict."""
+    services.store.datasets.delete(id)
+    return Deleted(deleted=id)

@@ -1,0 +1,161 @@
+"""Prediction, from one row of JSON to a file of millions."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, cast, get_args
+
+import pyarrow as pa
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, ConfigDict
+
+import glmengine
+from glmengine import STATUSES, GlmError, Prediction, Runtime, Table
+from service.bodies import received_file
+from service.dependencies import AppServices, PathModel, services_of
+from service.fit_request import one_of
+from service.ingest import MEDIA_TYPES, ReadOptions, read_file, write_table
+from service.operations import json_response, operation
+from service.problems import problems
+from service.routing import READ, api_router
+from service.schemas import Probability, Reply, TableRequest
+from service.settings import MIB
+from service.store import StoredModel
+from service.uploads import BINARY, FileOptions, file_body, memory_to_read
+from service.work import Work, inline_rows
+
+router = api_router("Prediction")
+
+Format = Literal["arrow", "parquet", "csv"]
+NUMBERS = ("mean", "linear_predictor", "std_error", "lower", "upper")
+SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARRO": "arrow", b"\xff\xff\xff\xff": "arrow"}
+BYTES_PER_ROW = {"json": 400, "csv": 250, "arrow": 100, "parquet": 100}
+# Within both of these, a prediction takes less time than handing it to a thread would.
+QUICK_BODY_BYTES, QUICK_MODEL_BYTES = 2048, 16 * MIB
+
+
+class PredictOptions(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    interval: Literal["none", "confidence", "prediction"] = "none"
+    """`confidence` bounds the mean, and `prediction` a new response."""
+    confidence_level: Probability = 0.95
+    unknown_levels: Literal["error", "null"] = "error"
+    """What a level that the fit never saw gives: an error, or nulls for its row."""
+
+    def apply(self, stored: StoredModel, table: Table, runtime: Runtime) -> Prediction:
+        return glmengine.predict(
+            stored.model,
+            table,
+            interval=self.interval,
+            confidence_level=self.confidence_level,
+            unknown_levels=self.unknown_levels,
+            runtime=runtime,
+        )
+
+
+class PredictRequest(PredictOptions, TableRequest):
+    """Rows with the columns that the model lists as `inputs`. Others are ignored."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"rows": [{"age": 40, "region": "north"}], "interval": "confidence"}]}
+    )
+
+
+class Predictions(Reply):
+    """Columns, in the order of the rows sent."""
+
+    model_id: str
+    """The model that answered, which matters when it was named by an alias."""
+    mean: list[float | None]
+    """With the row's offset and exposure. A binomial mean is a probability."""
+    linear_predictor: list[float | None]
+    std_error: list[float | None]
+    """On the mean's scale."""
+    lower: list[float | None] | None
+    """Null unless an interval was asked for. An unbounded end is null too."""
+    upper: list[float | None] | None
+    status: list[Annotated[str, one_of(STATUSES)]]
+
+
+def _as_reply(stored: StoredModel, prediction: Prediction) -> Predictions:
+    numbers: dict[str, Any] = {n: None if (v := getattr(prediction, n)) is None else v.tolist() for n in NUMBERS}
+    return Predictions(model_id=stored.id, status=[STATUSES[code] for code in prediction.status.tolist()], **numbers)
+
+
+def _predict_at_once(request: Request, body: PredictRequest) -> Response | None:
+    if body.dataset_id is not None or body.inline_bytes > QUICK_BODY_BYTES or body.interval == "prediction":
+        return None
+    services = services_of(request)
+    stored = services.store.models.recall(request.path_params["id"])
+    if stored is None or stored.size > QUICK_MODEL_BYTES:
+        return None
+    prediction = body.apply(stored, inline_rows(body, stored, services.settings), services.runtime)
+    return json_response(_as_reply(stored, prediction).model_dump_json())
+
+
+@operation(router, "/models/{id}/predict", access="read", shortcut=_predict_at_once)
+def predict(body: PredictRequest, model: StoredModel, work: Work) -> Predictions:
+    """Predict for new rows. Inline rows are not stored. A `dataset_id` needs a full key."""
+    table = work.new_rows(body, model)
+    work.reserve_more(table.n_rows * BYTES_PER_ROW["json"])
+    return _as_reply(model, body.apply(model, table, work.runtime))
+
+
+class BulkOptions(PredictOptions, FileOptions):
+    format: Format | None = None
+    """The reply's format. Default: what `Accept` asks for, else Arrow or Parquet if that was sent, else CSV."""
+    dataset_id: str | None = None
+    """Predict for a stored dataset, and send no body. Needs a full key."""
+
+
+@router.post(
+    "/models/{id}/predict/bulk",
+    response_class=Response,
+    responses={
+        200: {
+            "description": "The columns of `predict`, as a file. The header X-Model-Id names the model.",
+            "content": {kind: {"schema": BINARY} for kind in ("application/octet-stream", *MEDIA_TYPES.values())},
+        },
+        **problems(404),
+    },
+    openapi_extra=READ | file_body("age,region\n40,north\n55,south\n", required=False),
+)
+async def predict_bulk(
+    request: Request, stored: PathModel, options: Annotated[BulkOptions, Query()], services: AppServices
+) -> Response:
+    """Predict for a file of rows, in any format that `upload_dataset` reads, and reply with Arrow, Parquet or CSV."""
+    async with received_file(request, services.store.vault, services.settings.max_upload_bytes) as source:
+        format = options.format or _format_for(request.headers.get("accept", ""), source)
+
+        def answer(work: Work) -> pa.Buffer:
+            table = _bulk_rows(source, options, stored, work)
+            work.reserve_more(table.n_rows * BYTES_PER_ROW[format])
+            return write_table(_as_arrow(options.apply(stored, table, work.runtime)), format)
+
+        content = await services.calls.run(request, answer)
+    return Response(memoryview(content).cast("B"), media_type=MEDIA_TYPES[format], headers={"X-Model-Id": stored.id})
+
+
+def _bulk_rows(source: bytes | Path, options: BulkOptions, stored: StoredModel, work: Work) -> Table:
+    if options.dataset_id is not None:
+        if source or options.for_reader() != ReadOptions():
+            raise GlmError("invalid_request", "With dataset_id, send no file and no options for reading one.")
+        return work.table(work.dataset(TableRequest(dataset_id=options.dataset_id)))
+    work.reserve(memory_to_read(source, work.settings))
+    reading = read_file(source, options.for_reader(), work.settings.file_limits, stored.model.inputs, stored.na_codes)
+    if not reading.in_memory:
+        work.reserve(8 * reading.n_rows * len(reading.columns))
+    return Table.from_arrow(reading.table())
+
+
+def _format_for(accept: str, source: bytes | Path) -> Format:
+    for format in get_args(Format):
+        if MEDIA_TYPES[format].partition(";")[0] in accept:
+            return cast(Format, format)
+    with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(str(source)) as file:
+        start = file.read(4)
+    return SIGNATURES.get(start, "csv")
+
+
+def _as_arrow(prediction: Prediction) -> pa.Table:
+    numbers = {name: values for name in NUMBERS if (values := getattr(prediction, name)) is not None}
+    return pa.table({**numbers, "status": pa.DictionaryArray.from_arrays(prediction.status, list(STATUSES))})
