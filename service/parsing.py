@@ -60,7 +60,7 @@ def _lift(data: bytes | bytearray | Raw, schema: type[BaseModel], set_aside: lis
         if inner is None and value != _NULL:
             fields[name] = len(set_aside)
             set_aside.append(value)
-        elif inner is not None and memoryview(value)[:1] == b"{":
+        elif inner is not None and memoryview(value)[0] == ord("{"):
             fields[name] = _lift(value, inner, set_aside)
     return fields
 

@@ -27,7 +27,7 @@ class Route(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler, needed, shortcut = super().get_route_handler(), self.access, SHORTCUTS.get(self.endpoint)
-        schema = self.body_field.field_info.annotation if self.body_field else None
+        schema: Any = self.body_field.field_info.annotation if self.body_field else None
 
         async def handle(request: Request) -> Response:
             require(request.scope["access"], needed)

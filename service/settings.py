@@ -59,7 +59,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     """Address to listen on. Any but loopback needs API keys."""
-    port: int = Field(8000, ge=1, le=65535)
+    port: int = Field(default=8000, ge=1, le=65535)
     """Port to listen on."""
     workers: PositiveInt = 1
     """Server processes. They share the store and divide the memory budgets."""

@@ -42,14 +42,11 @@ class PredictOptions(BaseModel):
     """What a level that the fit never saw gives: an error, or nulls for its row."""
 
     def apply(self, stored: StoredModel, table: Table, runtime: Runtime) -> Prediction:
-        return glmengine.predict(
-            stored.model,
-            table,
-            interval=self.interval,
-            confidence_level=self.confidence_level,
-            unknown_levels=self.unknown_levels,
-            runtime=runtime,
-        )
+        options = {name: getattr(self, name) for name in _OPTIONS}
+        return glmengine.predict(stored.model, table, **options, runtime=runtime)
+
+
+_OPTIONS = tuple(PredictOptions.model_fields)
 
 
 class PredictRequest(PredictOptions, TableRequest):

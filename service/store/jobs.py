@@ -5,7 +5,7 @@ from secrets import token_hex
 from time import time
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
 
 from glmengine.errors import GlmError, quoted
 from service.problems import ServiceError, problem_of
@@ -113,7 +113,7 @@ class Jobs:
 
 
 def _held(claim: Record) -> ColumnElement[bool]:
-    return (jobs.c.id == claim.id) & (jobs.c.state == "running") & (jobs.c.worker == claim.worker)
+    return and_(jobs.c.id == claim.id, jobs.c.state == "running", jobs.c.worker == claim.worker)
 
 
 def _end(connection: Connection, which: ColumnElement[bool], **values: Any) -> bool:
