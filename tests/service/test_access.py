@@ -17,6 +17,8 @@ ROUTES = [route for router in ROUTERS for route in router.routes if route.path.s
 
 # Everything else needs a full key. A name belongs here only if its call stores nothing and shows no training rows.
 OPEN_TO_READ_KEYS = {
+    *("list_links", "get_link", "evaluate_link", "list_families", "get_family", "evaluate_family"),
+    *("derive_family", "derive"),
     *("list_datasets", "get_dataset", "list_models", "get_model", "export_model", "predict", "predict_bulk"),
     *("list_aliases", "get_alias", "get_alias_history", "get_metrics", "get_storage"),
 }
