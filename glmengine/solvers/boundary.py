@@ -14,6 +14,7 @@ from glmengine.likelihood import Likelihood, Terms
 from glmengine.numerics import Array, larger
 from glmengine.solvers.newton import climb, improve_basis
 from glmengine.solvers.problem import Point, not_converged, visit
+from glmengine.solvers.start import typical_predictor
 
 _TOUCHING = 1e-10  # Of the largest linear predictor.
 
@@ -60,12 +61,11 @@ class _Pinned(NamedTuple):
 def follow_barrier(start: Point) -> Point:
     """The constrained maximum, from a point well inside the range."""
     likelihood, totals = start.problem.likelihood, start.problem.totals
-    unit = max(start.deviance, 1e-6 * start.size()) / totals.weight
-    gap, scale = _least_gap(start)
+    unit, (gap, scale) = _deviance_per_weight(start), _least_gap(start)
     barrier, point, before = Barrier(likelihood, unit, scale), start, None
-    for stage in range(40):
+    for stage in range(60):
         # Once a row is as near the edge as rounding allows, the barrier is narrowed instead, to free the others.
-        touching = gap < _TOUCHING * scale
+        touching = stage > 0 and gap < _TOUCHING * scale
         if touching:
             barrier = barrier._replace(reach=barrier.reach / 10)
         else:
@@ -76,8 +76,7 @@ def follow_barrier(start: Point) -> Point:
         before = point if stage else None
         enough = 1e-4 * barrier.strength * min(1, 1e3 * barrier.reach / scale) * totals.weight / totals.n_obs
         point = climb(ahead._replace(iterations=point.iterations), barrier, enough, patient=True)
-        previous, (gap, largest) = gap, _least_gap(point)
-        scale = max(largest, 1e-3 * scale) if not stage else scale
+        previous, (gap, scale), unit = gap, _least_gap(point), min(unit, _deviance_per_weight(point))
         on_boundary = touching or gap < 0.9 * previous
         faint = barrier.strength * barrier.reach < 1e-11 * unit * scale
         if faint and (touching or not on_boundary):
@@ -91,6 +90,10 @@ def follow_barrier(start: Point) -> Point:
     return climb(final, likelihood, patient=True)
 
 
+def _deviance_per_weight(point: Point) -> float:
+    return max(point.deviance, 1e-6 * point.problem.response_size() or 1e-6) / point.problem.totals.weight
+
+
 def _extrapolate(before: Point | None, point: Point, barrier: Barrier) -> Point | None:
     """The maximum moves almost linearly with the barrier's strength, so the last move predicts the next."""
     if before is None or before.problem.basis is not point.problem.basis:
@@ -99,7 +102,7 @@ def _extrapolate(before: Point | None, point: Point, barrier: Barrier) -> Point 
 
 
 def _least_gap(point: Point) -> tuple[float, float]:
-    """How near to an edge the nearest row is, of those that could lie on it; and the largest linear predictor."""
+    """How near to an edge the nearest row is, of those that could lie on it; and the size of the predictors."""
     likelihood, basis = point.problem.likelihood, point.problem.basis
     beta = basis.spread(point.gamma)
 
@@ -112,9 +115,9 @@ def _least_gap(point: Point) -> tuple[float, float]:
         return np.array([-min(gap.min(initial=math.inf) for gap in gaps), np.abs(eta).max(initial=0)])
 
     least, largest = point.problem.blocks.reduce(extremes, larger)
-    return -float(least), float(largest)
+    return -float(least), max(float(largest), 1e-2 * abs(typical_predictor(point.problem)))
 
 
 def is_near_edge(point: Point) -> bool:
-    gap, largest = _least_gap(point)
-    return gap < 1e-3 * largest or largest < 1e-3 * abs(float(point.problem.likelihood.link.link(np.array(0.5))))
+    gap, scale = _least_gap(point)
+    return gap < 1e-3 * scale

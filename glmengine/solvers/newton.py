@@ -26,7 +26,9 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
     """Iterate to the maximum, or until the decrement is below `enough`. Unless `patient`, it may raise `AtEdge`."""
     problem, done = point.problem, point.iterations
     size, history, blocked = point.size(), [math.inf], 0
-    next_look = 1e-2 * point.sums.deviance / problem.totals.n_obs if not enough else math.inf
+    # Under a negative power the deviance falls so slowly that the coefficients would cancel before it was small.
+    look_early = enough or (problem.likelihood.link.power or 0) < 0
+    next_look = math.inf if look_early else 1e-2 * point.sums.deviance / problem.totals.n_obs
     for iteration in range(done + 1, done + _MOST_ITERATIONS):
         problem.run.report("fitting", iteration, point.deviance)
         if point.factor.least_pivot < 1e-11:

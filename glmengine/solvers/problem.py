@@ -93,7 +93,10 @@ class Point(NamedTuple):
 
     def size(self) -> float:
         """What rounding errors in the deviance and the decrement are relative to."""
-        return self.problem.response_size() + float(np.abs(self.information.diagonal) @ (self.gamma * self.gamma))
+        response = self.problem.response_size()
+        cancelling = float(np.abs(self.information.diagonal) @ (self.gamma * self.gamma))
+        # Capped, so that coefficients on their way to infinity cannot pass off real error as rounding.
+        return response + min(cancelling, 1e6 * (response + abs(self.sums.deviance)))
 
 
 def settle(problem: Problem, objective: Objective, gamma: Array, sums: Sums, observed: bool) -> Point:

@@ -39,7 +39,7 @@ def from_response(problem: Problem) -> Guess:
 
 
 def from_mean(problem: Problem) -> Guess:
-    eta = float(problem.likelihood.link.link(np.array(typical_mean(problem))))
+    eta = typical_predictor(problem)
     return lambda block: np.full(block.matrix.n_rows, eta)
 
 
@@ -51,6 +51,10 @@ def typical_mean(problem: Problem) -> float:
     totals = problem.totals
     mean = totals.y_size / totals.weight
     return mean if 0 < mean < problem.likelihood.family.mean_range.upper else 0.5
+
+
+def typical_predictor(problem: Problem) -> float:
+    return float(problem.likelihood.link.link(np.array(typical_mean(problem))))
 
 
 def regress(problem: Problem, guess: Guess) -> Information:
@@ -93,7 +97,7 @@ class _Outside(NamedTuple):
 
 def _move_inside(problem: Problem, gamma: Array) -> Point:
     """Pull the predictors within range, aiming well inside at first and then ever nearer the ends."""
-    typical = abs(float(problem.likelihood.link.link(np.array(typical_mean(problem))))) or 1.0
+    typical = abs(typical_predictor(problem)) or 1.0
     lower, upper = problem.likelihood.predictors
     for margin in min(typical, upper - lower) * np.array([0.25, 1e-2, 1e-4, 1e-7]):
         # Where the range has no ends, the start failed by overflowing.
