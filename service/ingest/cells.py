@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from service.ingest.options import Note
 
 Mask = NDArray[np.bool_]
+Dots = Literal["decimal", "likely", "open"]
+"""Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
 
 
 @dataclass
@@ -21,9 +23,10 @@ class Cells:
     """Reads the columns at the given positions from the start, each time it is called."""
     origin: Literal["text", "json", "typed"]
     """Only in text can a word mean missing. In a typed file, digits that it calls text are text."""
-    dots: Literal["decimal", "likely", "open"] = "decimal"
-    """Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
+    dots: Dots = "decimal"
     notes: list[Note] = field(default_factory=list)
+    size: int = 0
+    """A guess at the table's bytes, to tell early that it is too large to keep."""
 
 
 def mask(flags: pa.Array) -> Mask:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,6 +16,7 @@ from service.ingest.options import FileLimits, Note
 from service.ingest.source import Source
 
 BATCH_CELLS = 2**21
+TICKS_IN_A_DAY = {"D": 1} | {unit: 86_400 * 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # The years 1 to 9999.
 
 
@@ -38,7 +38,7 @@ def parquet_cells(source: Source, limits: FileLimits) -> Cells:
         for group in range(len(groups)):
             yield from file.iter_batches(_batch_rows(schema), [group])
 
-    return _cells("Parquet", schema, batches)
+    return _cells("Parquet", schema, batches, 8 * n_rows * len(schema))
 
 
 def arrow_cells(source: Source, limits: FileLimits) -> Cells:
@@ -47,14 +47,15 @@ def arrow_cells(source: Source, limits: FileLimits) -> Cells:
     def batches() -> Iterator[pa.RecordBatch]:
         if is_file:
             file = pa.ipc.open_file(source.open_arrow())
-            return map(file.get_batch, range(file.num_record_batches))
-        return iter(pa.ipc.open_stream(source.open_arrow()))
+            yield from map(file.get_batch, range(file.num_record_batches))
+        else:
+            yield from pa.ipc.open_stream(source.open_arrow())
 
     with _readable("Arrow"):
         schema = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source.open_arrow()).schema
         limits.check("columns", len(schema), "columns")
         check_sizes(source, is_file, len(schema), limits)
-    return _cells("Arrow", schema, batches)
+    return _cells("Arrow", schema, batches, source.size)
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def _batch_rows(schema: pa.Schema) -> int:
     return max(BATCH_CELLS // len(schema), 1024)
 
 
-def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.RecordBatch]]) -> Cells:
+def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.RecordBatch]], size: int) -> Cells:
     with _readable(format):
         names, types = schema.names, schema.types
     usable = [position for position, type in enumerate(types) if _is_usable(type)]
@@ -95,12 +96,13 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
                     part = batch.slice(start, step)
                     yield [_simplify(names[at], column) for at, column in zip(chosen, part.columns, strict=True)]
 
-    return Cells([names[position] for position in usable], batches, "typed", notes=notes)
+    return Cells([names[position] for position in usable], batches, "typed", notes=notes, size=size)
 
 
 def _gathered(batches: Iterator[pa.RecordBatch], columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
     """The chosen columns, checked, with tiny batches joined: each batch costs as much as thousands of rows."""
-    waiting, n_rows = [], 0
+    waiting: list[pa.RecordBatch] = []
+    n_rows = 0
     for batch in batches:
         batch = batch.select(columns)
         batch.validate(full=True)
@@ -145,8 +147,6 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
         return column.cast(pa.string())  # Read as digits, so that a long id is not rounded.
     if kinds.is_integer(type):
         return column.cast(pa.int64())
-    if type == pa.float32():
-        column = column.cast(pa.float64())
     if kinds.is_boolean(type):
         return column
     values = column.cast(pa.float64())
@@ -156,7 +156,7 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
 def _timestamps(name: str, column: pa.Array) -> pa.Array:
     unit = getattr(column.type, "unit", "D" if column.type == pa.date32() else "ms")
     ticks = column.view(pa.int32() if unit == "D" else pa.int64())
-    per_day = int(np.timedelta64(1, "D") / np.timedelta64(1, unit))
+    per_day = TICKS_IN_A_DAY[unit]
     ends = [end // per_day for end in pc.min_max(ticks).as_py().values() if end is not None]
     if any(not FIRST_DAY <= end <= LAST_DAY for end in ends):
         raise GlmError("invalid_value", f"Column {quoted(name)} has a date outside the years 1 to 9999.", name)

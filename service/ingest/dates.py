@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from service.ingest.cells import Mask, mask, matches
+from service.ingest.cells import Mask, mask, matches, text_bytes
 from service.ingest.options import DateOrder
 
 Integers = NDArray[np.int64]
@@ -33,7 +33,8 @@ _DATE = (
 
 def classify(values: pa.Array) -> dict[str, Mask]:
     """Under which orders of day, month and year each value is a date."""
-    if not matches(values, r".*\d.*[-/. 月]\d.*").any():
+    digits = np.count_nonzero(text_bytes(values)[1] - np.uint8(ord("0")) < 10)
+    if digits < 3 or not matches(values, r".*\d.*[-/. 月]\d.*").any():
         return {}
     if (iso := _iso(values)) is not None:
         return {"date": np.ones(len(values), bool), "clock": iso.cast(pa.int64()).to_numpy() % DAY != 0}
@@ -100,7 +101,7 @@ class _Fields:
         self.shaped &= ~self.numeric | (one_mark & dated) | self._is("mark", "年")
 
     def read(self, order: DateOrder) -> tuple[Integers, Mask]:
-        """Days since 1970, and whether there is such a day. The order matters only where the spelling leaves it open."""
+        """Days since 1970, and whether there is such a day. The order matters only where the spelling is open."""
         a, b, c = self.parts.values()
         ymd = self.year_first | ((order == "ymd") & self.numeric & (self.length("c") < 4))
         mdy = self.named["a"] | ((order == "mdy") & self.numeric & ~ymd)
@@ -115,7 +116,8 @@ class _Fields:
     def is_usual(self, order: DateOrder) -> Mask:
         """Nobody writes 12.31.2024 or 24/12/31 unasked, so those readings make no date ambiguous."""
         habit = {"dmy": np.True_, "mdy": ~matches(self._text["mark"], r"\. ?"), "ymd": self._is("mark", "-")}[order]
-        return self.year_first | ~self.numeric | habit
+        usual: Mask = self.year_first | ~self.numeric | habit
+        return usual
 
     def length(self, name: str) -> Integers:
         lengths: Integers = pc.binary_length(self._text[name]).to_numpy().astype(np.int64)

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from glmengine.errors import GlmError, quoted
 from service.ingest import layout
-from service.ingest.cells import Cells, mask, text_bytes
+from service.ingest.cells import Cells, Dots, mask, text_bytes
 from service.ingest.layout import Row
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.source import Source, not_text
@@ -25,7 +25,7 @@ HEAD_LINES = 60
 BLOCK_BYTES = 2**22
 BOM = "\ufeff"
 
-csv.field_size_limit(max(csv.field_size_limit(), ROW_BYTES))
+csv.field_size_limit(max(csv.field_size_limit(), 4 * ROW_BYTES))
 
 
 class DelimitedFile:
@@ -48,10 +48,7 @@ class DelimitedFile:
             self.notes.append(Note("delimiter", f"Cells are separated by {marks}."))
 
         reader = csv.reader(head, delimiter=self.delimiter, skipinitialspace=True)
-        try:
-            records = [(row, reader.line_num) for row in reader]
-        except csv.Error:
-            raise _open_quote(1) from None
+        records = [(row, reader.line_num) for row in reader]
         first_record = self._read_header([row for row, _ in records])
         self.first_line = records[first_record - 1][1] if first_record else 0
         with closing(_lines(source)) as lines:
@@ -67,7 +64,9 @@ class DelimitedFile:
             self._make_regular()
 
     def cells(self) -> Cells:
-        return Cells(self.names, self._batches, "text", "likely" if self.delimiter != ";" else "open", self.notes)
+        dots: Dots = "open" if self.delimiter == ";" else "likely"
+        # A number takes about twice the room as text that it does in memory.
+        return Cells(self.names, self._batches, "text", dots, self.notes, self.source.size // 2)
 
     def _head(self) -> list[str]:
         head: list[str] = []
@@ -79,7 +78,7 @@ class DelimitedFile:
                 if used >= HEAD_LINES + (self.options.header_row or 0) or size > 2 * ROW_BYTES or len(head) > 20_000:
                     break
         if any("\0" in line for line in head):
-            raise not_text()
+            raise _null_bytes()
         return head
 
     def _read_header(self, rows: list[Row]) -> int:
@@ -148,7 +147,7 @@ class DelimitedFile:
                 content[content < 14] for column in batch.columns if _has_controls(content := text_bytes(column)[1])
             ]
             if any((found == 0).any() for found in controls):
-                raise not_text()
+                raise _null_bytes()
             if not quotes_checked and any((found != 9).any() for found in controls):
                 self._check_quotes(self.first_line)
                 quotes_checked = True
@@ -181,15 +180,16 @@ class DelimitedFile:
             self.limits.check("unpacked_bytes", number * width, "cells in the table")
             where = f"Row {number} (line {line} of the file) has {len(row)} of {named} cells"
             if layout.filled(row[width:]):
-                cure = "Put quotes around any cell that holds the delimiter, or set the file option `delimiter` or `header_row`."
+                cure = "Quote any cell that holds the delimiter, or set the file option `delimiter` or `header_row`."
                 raise GlmError("invalid_file", f"{where}. {cure}", row=number, field="delimiter")
             if len(row) < named and layout.filled(row):
                 short += 1
                 if options.short_rows == "error":
                     raise GlmError(
                         "invalid_file",
-                        f"{where}: {quoted(self.delimiter.join(row))}. Complete it, or set the file option `short_rows` "
-                        "to pad (the last cells are missing) or drop. `skip_footer` leaves out notes under the table.",
+                        f"{where}: {quoted(self.delimiter.join(row))}. Complete it, or set the file option "
+                        "`short_rows` to pad (the last cells are missing) or drop. `skip_footer` leaves out notes "
+                        "under the table.",
                         row=number,
                         field="short_rows",
                     )
@@ -207,6 +207,8 @@ class DelimitedFile:
         n_filled = 0
         with closing(_lines(self.source)) as lines:
             text = (line.lstrip(BOM).replace("\x1a", "") for line in islice(lines, self.first_line, None))
+            if self.bare_na_is_missing:  # Rewriting drops quotes, so a space, trimmed later, keeps "NA" apart from NA.
+                text = (re.sub(r'(?<!")"NA"(?!")', '"NA "', line) for line in text)
             reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True)
             for row in reader:
                 if layout.filled(row):
@@ -255,12 +257,23 @@ def _has_controls(content: np.ndarray) -> bool:
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    starts, content = text_bytes(batch.column(0))
+    if np.diff(starts).all() and (content[starts[:-1]] > ord(" ")).all():
+        return batch
     empty = np.ones(batch.num_rows, bool)
     for column in batch.columns:
         empty &= mask(pc.or_(pc.equal(column, ""), pc.ascii_is_space(column)))
         if not empty.any():
             return batch
     return batch.filter(pa.array(~empty))
+
+
+def _null_bytes() -> GlmError:
+    return GlmError(
+        "invalid_file",
+        "The file has NUL bytes, so it is not plain text, or is UTF-16 without a byte-order mark. "
+        "Send CSV or JSON saved as UTF-8, xlsx, Parquet or Arrow.",
+    )
 
 
 def _long_row() -> GlmError:
@@ -270,5 +283,6 @@ def _long_row() -> GlmError:
 def _open_quote(line: int) -> GlmError:
     return GlmError(
         "invalid_file",
-        f'A quote opened in line {line} of the file is not closed at the end of its cell. Close it; inside a quoted cell, write "" for ".',
+        f"A quote opened in line {line} of the file is not closed at the end of its cell. "
+        'Close it; inside a quoted cell, write "" for ".',
     )

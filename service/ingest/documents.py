@@ -1,6 +1,8 @@
 """JSON tables: columns, rows or one row a line, inline or as a file."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -37,7 +39,7 @@ def inline_columns(columns: Json | None, rows: Json | None, limits: FileLimits) 
         raise GlmError("invalid_request", "Send exactly one of `dataset_id`, `columns` and `rows`.")
     _check_size(document, limits)
     try:
-        table = COLUMNS.decode(document) if columns else _transpose(ROWS.decode(document), limits)
+        table = _decode_columns(document) if columns else _transpose(ROWS.decode(document), limits)
     except FAULTS as error:
         example = '{"x": [1, 2]}' if columns else '[{"x": 1}, {"x": 2}]'
         raise GlmError("invalid_request", f"`{field}` must look like {example}: {error}.", field=field) from None
@@ -72,10 +74,20 @@ def _decode_file(document: bytes, limits: FileLimits) -> Columns:
         if opening == b"[{":
             return _transpose(ROWS.decode(fields[name]), limits)
         if name == "columns" and opening.startswith(b"{"):
-            return COLUMNS.decode(fields[name])
+            return _decode_columns(fields[name])
     if any(opening.startswith(b"[") for opening in openings.values()):
-        return COLUMNS.decode(document)
+        return _decode_columns(document)
     return _transpose([ROW.decode(document)], limits)
+
+
+def _decode_columns(document: Json) -> Columns:
+    columns, text = COLUMNS.decode(document), bytes(document)
+    # The fast decoder keeps the last of two columns of one name. A bracket too many is the sign to look for that.
+    if text.count(b"[") > len(columns):
+        for name, uses in Counter(name for name, _ in json.loads(text, object_pairs_hook=list)).most_common(1):
+            if uses > 1:
+                raise GlmError("invalid_request", f"Two columns are named {quoted(name)}. Rename one.", column=name)
+    return columns
 
 
 def _check_size(document: Json, limits: FileLimits) -> None:
@@ -120,19 +132,20 @@ def plain_columns(columns: Columns, kinds: Mapping[str, Kind]) -> Columns | None
 
 def json_cells(columns: Columns) -> Cells:
     names, lists = list(columns), list(columns.values())
+    types = [set(map(type, values)) - {NoneType} for values in lists]
     arrays: dict[int, pa.Array] = {}
 
     def batches(positions: list[int]) -> Iterator[list[pa.Array]]:
         for position in set(positions) - set(arrays):
-            arrays[position] = _array(names[position], lists[position])
+            arrays[position] = _array(names[position], lists[position], types[position])
         for start in range(0, len(lists[0]), BATCH_ROWS):
             yield [arrays[position][start : start + BATCH_ROWS] for position in positions]
 
-    return Cells(names, batches, "json")
+    # True numbers among text are spelt with a point, which must not be taken for anything else.
+    return Cells(names, batches, "json", "decimal" if any(held > {float} for held in types) else "likely")
 
 
-def _array(name: str, values: list[Any]) -> pa.Array:
-    types = set(map(type, values)) - {NoneType}
+def _array(name: str, values: list[Any], types: set[type]) -> pa.Array:
     if types & {list, dict}:
         row = next(row for row, value in enumerate(values, 1) if isinstance(value, list | dict))
         detail = f"Column {quoted(name)} has a list or an object in row {row}."
@@ -145,5 +158,9 @@ def _array(name: str, values: list[Any]) -> pa.Array:
         except (pa.ArrowInvalid, OverflowError):
             pass  # Integers too long for the type: as text they lose no digit.
     floats = iter(spell(pa.array([value for value in values if type(value) is float], pa.float64())).to_pylist())
-    spelling = {float: lambda _: next(floats), bool: lambda value: str(value).lower(), NoneType: lambda _: None}
+    spelling: dict[type, Callable[[Any], str | None]] = {
+        float: lambda _: next(floats),
+        bool: lambda value: str(value).lower(),
+        NoneType: lambda _: None,
+    }
     return pa.array([spelling.get(type(value), str)(value) for value in values], pa.string())

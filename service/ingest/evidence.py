@@ -52,36 +52,53 @@ class Drafter:
     """Cells that are missing among numbers."""
     missing_numbers: pa.Array
     try_numbers: bool = True
-    doubt_dots: bool = False
+    decimal: str | None = None
+    trust_dots: bool = True
+    """Whether a dot passes for a decimal point without proof."""
     only_text: bool = False
 
     def draft(self, cells: pa.Array) -> pa.Array:
-        if pa.types.is_string(cells.type):
-            values = numbers.plain_numbers(cells, self.plain_missing) if self.try_numbers else None
-            if values is None or (self.doubt_dots and _has_dot(cells) and not numbers.shows_decimal_point(cells)):
-                return self._words(cells.dictionary_encode())
-            cells = values
-        if pa.types.is_dictionary(cells.type):
-            return self._words(cells)
-        if self.only_text or not self.try_numbers:
-            return self._words(spell(cells).dictionary_encode())
-        if len(self.missing_numbers) and cells.type in (pa.float64(), pa.int64()):
-            return without(cells, mask(pc.is_in(cells.cast(pa.float64(), safe=False), self.missing_numbers)))
-        return cells
-
-    def _words(self, cells: pa.DictionaryArray) -> pa.DictionaryArray:
-        words = pc.utf8_trim_whitespace(cells.dictionary)
-        return recode(cells, without(words, mask(pc.is_in(words, self.missing))))
+        return self._draft(cells)[0]
 
     def survey(self, cells: pa.Array) -> tuple[pa.Array, Evidence]:
-        draft = self.draft(cells)
+        draft, decimal = self._draft(cells)
         evidence = Evidence(Counter(row=len(draft), null=draft.null_count))
         if draft.null_count < len(draft):
             if draft.type == TEXT:
                 self._tally_words(draft, evidence)
             else:
-                _tally_values(draft, evidence)
+                _tally_values(draft, decimal, evidence)
         return draft, evidence
+
+    def _draft(self, cells: pa.Array) -> tuple[pa.Array, str]:
+        """The draft, and the decimal mark that it rests on."""
+        decimal = "."
+        if pa.types.is_string(cells.type):
+            values = None
+            if self.try_numbers and (mark := self._decimal(cells)):
+                values, decimal = numbers.plain_numbers(cells, mark, self.plain_missing), mark
+            cells = cells.dictionary_encode() if values is None else values
+        elif not self.try_numbers and not pa.types.is_dictionary(cells.type):
+            cells = spell(cells).dictionary_encode()
+        if pa.types.is_dictionary(cells.type):
+            return self._words(cells), decimal
+        if len(self.missing_numbers) and cells.type in (pa.float64(), pa.int64()):
+            cells = without(cells, mask(pc.is_in(cells.cast(pa.float64(), safe=False), self.missing_numbers)))
+        return cells, decimal
+
+    def _decimal(self, cells: pa.Array) -> str | None:
+        """The only mark that these cells can have before their decimals, if that is sure already."""
+        content = text_bytes(cells)[1]
+        if self.decimal == "." or (self.trust_dots and b"," not in content[:1024].tobytes()):
+            return "."
+        marks = [mark for mark in ".," if (content == ord(mark)).any()]
+        if self.decimal or not marks:
+            return None if "." in marks else "," if marks else "."
+        return marks[0] if len(marks) == 1 and numbers.shows_decimal(cells, marks[0]) else None
+
+    def _words(self, cells: pa.DictionaryArray) -> pa.DictionaryArray:
+        words = pc.utf8_trim_whitespace(cells.dictionary)
+        return recode(cells, without(words, mask(pc.is_in(words, self.missing))))
 
     def _tally_words(self, draft: pa.DictionaryArray, evidence: Evidence) -> None:
         words = draft.dictionary
@@ -113,7 +130,7 @@ class Drafter:
         return traits
 
 
-def _tally_values(draft: pa.Array, evidence: Evidence) -> None:
+def _tally_values(draft: pa.Array, decimal: str, evidence: Evidence) -> None:
     values, counts = draft.drop_null() if draft.null_count else draft, evidence.counts
     kind = {pa.bool_(): "boolean", dates.TIMESTAMP: "date"}.get(draft.type, "number")
     counts["value"] = counts[kind] = len(values)
@@ -125,11 +142,7 @@ def _tally_values(draft: pa.Array, evidence: Evidence) -> None:
         counts["inexact"] = int(np.count_nonzero(rounded.astype(np.int64) != integers))
     elif kind == "number":
         early = values[:256].to_numpy()
-        counts["only ."] = int(np.count_nonzero(early != np.floor(early)))
-
-
-def _has_dot(strings: pa.Array) -> bool:
-    return bool((text_bytes(strings)[1] == ord(".")).any())
+        counts[f"only {decimal}"] = int(decimal == "," or (early != np.floor(early)).any())
 
 
 def recode(cells: pa.DictionaryArray, words: pa.Array) -> pa.DictionaryArray:

@@ -21,15 +21,15 @@ VALUE_OPTIONS = ("text_columns", "missing_values")
 SPELLING_OPTIONS = (*VALUE_OPTIONS, "decimal", "date_order", "duplicate_names")
 GRID_OPTIONS = (*SPELLING_OPTIONS, "header_row", "skip_rows", "skip_footer", "short_rows")
 
-JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([\[{\]]|$))')
+JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((?:(?:```|//|#).*\n\s*)*(?:\{\s*["}]|\[\s*(?:[\[{\]]|$)))')
 OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
     rb"%PDF-": "a PDF",
-    rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed twice, or with something other than gzip",
+    rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed twice, or not with gzip",
     rb"(?s).{257}ustar": "a tar archive",
     rb"\$FL[23]@|<stata_dta>|RD[XA][23]\n|X\n\0\0\0": "in the format of SPSS, Stata or R",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "HTML or XML",
-    rb"--[^\r\n]{8,}\r\nContent-Disposition:": "a multipart form, not the bare file (with curl, use --data-binary @FILE)",
+    rb"--[^\r\n]{8,}\r\nContent-Disposition:": "a form, not the bare file (with curl, use --data-binary @FILE)",
 }
 PLAIN_BYTES = 2**14
 
@@ -79,9 +79,9 @@ def _cells(source: Source, options: ReadOptions, limits: FileLimits, for_model: 
         return columnar.arrow_cells(source, limits)
     if head.startswith(b"PK\x03\x04"):
         options.allow_only("xlsx", *GRID_OPTIONS, "sheet")
-        source, notes = sheet_as_csv(source, options, limits)
+        source, dots, notes = sheet_as_csv(source, options, limits)
         cells = DelimitedFile(source, replace(options, delimiter=","), limits, for_model).cells()
-        cells.dots = "decimal"
+        cells.dots = dots
     else:
         for signature, format in OTHER_FORMATS.items():
             if re.match(signature, head):

@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 from service.ingest.cells import Mask, mask, matches, text_bytes, without
 
 EXACT_INTEGERS = 2**53
-UNITS = "$€£¥₹₩₽%"
+CURRENCIES = "$€£¥₹₩₽"
+UNITS = CURRENCIES + "%"
+LETTERS = np.array([bytes([byte]).isalpha() for byte in range(256)])
 
 _GAP = "[ '’]"
-_DRESSED = (
-    rf"\(?[-+−]?(?:[{UNITS}] ?)?[-+−]?[.,]?\d[\d.,'’ ]*(?:[eE][-+−]?\d+)?(?: ?[{UNITS}])?\)?|[-+]?(?i:inf|infinity)"
-)
+_DRESSED = rf"\(?[-+−]?(?:[{CURRENCIES}] ?)?[-+−]?[.,]?\d[\d.,'’ ]*(?:[eE][-+−]?\d+|-?(?: ?[{UNITS}])?)\)?|[-+]?(?i:inf|infinity)"
 _FRACTION = r"(?:{0}\d*)?|{0}\d+"
 _INDIAN = r"[1-9]\d?(?:,\d\d)+,\d{3}"
 
@@ -28,13 +28,17 @@ GRAMMARS = {
 }
 
 
-def plain_numbers(strings: pa.Array, missing: pa.Array) -> pa.Array | None:
-    """The values, if every cell is missing or a number as programs write it, which no other reading could change."""
+def plain_numbers(strings: pa.Array, decimal: str, missing: pa.Array) -> pa.Array | None:
+    """The values, if every cell is missing or a bare number, neither led by zeros nor too long to be exact."""
     starts, content = text_bytes(strings)
     if not len(content):
         return None
     first = content.take(starts[:-1], mode="clip")
     lengths = np.diff(starts)
+    if decimal == ",":
+        pointed = np.where(content == ord(","), np.uint8(ord(".")), content)
+        valid = strings.is_valid().buffers()[1] if strings.null_count else None
+        strings = pa.StringArray.from_buffers(len(strings), pa.py_buffer(starts), pa.py_buffer(pointed), valid)
     odd = (first - np.uint8(ord("+")) > ord("9") - ord("+")) | (lengths == 0)
     if odd.any():
         if not pc.all(pc.is_in(strings.filter(pa.array(odd)).drop_null(), missing), min_count=0).as_py():
@@ -52,14 +56,17 @@ def plain_numbers(strings: pa.Array, missing: pa.Array) -> pa.Array | None:
     return values if len(present) and -EXACT_INTEGERS < present.min() <= present.max() < EXACT_INTEGERS else None
 
 
-def shows_decimal_point(strings: pa.Array) -> bool:
-    """Whether an early cell has a dot that cannot be a thousands separator."""
+def shows_decimal(strings: pa.Array, mark: str) -> bool:
+    """Whether an early cell has this mark where it cannot be a thousands separator."""
     early = strings[:256]
-    return bool((matches(early, r".*\..*") & ~matches(early, GRAMMARS[","])).any())
+    return bool((matches(early, rf"[-+]?\d*[{mark}]\d+.*") & ~matches(early, r"[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")).any())
 
 
 def classify(values: pa.Array) -> dict[str, Mask]:
     """What each value could be as a number."""
+    starts, content = text_bytes(values)
+    if not len(content) or (LETTERS[content.take(starts[:-1], mode="clip")].all() and not _has_infinity(values)):
+        return {}  # Plain words, the usual case, are spared the patterns.
     values = _narrow(values)
     candidate = matches(values, _DRESSED)
     if not candidate.any():
@@ -81,7 +88,7 @@ def classify(values: pa.Array) -> dict[str, Mask]:
         "not_integer": number & ~matches(bare, r"[-+]?\d+(?:\.0*)?"),
     }
     if bare is not values:
-        traits["bracketed"] = number & mask(pc.starts_with(values, "("))
+        traits["ledger_minus"] = number & matches(values, rf"\(.*|.*-[ {UNITS}]*")
         traits |= {unit: number & mask(pc.match_substring(values, unit)) for unit in UNITS}
     long = number & ~traits["not_integer"] & (pc.binary_length(bare).to_numpy() > 15)
     if long.any():
@@ -104,14 +111,17 @@ def respell(values: pa.Array, decimal: str) -> pa.Array:
         bare = pc.replace_substring_regex(bare, _GAP, "")
     percent = pc.match_substring(values, "%")
     if percent.true_count:  # By the exponent, as dividing by 100 would round a second time.
-        scaled = pc.binary_join_element_wise(bare, "e-2", "")
-        bare = pc.if_else(percent, without(scaled, ~matches(bare, r"[-+\d.]+")), bare)
+        bare = pc.if_else(percent, pc.binary_join_element_wise(bare, "e-2", ""), bare)
     return bare
 
 
 def parse(values: pa.Array, decimal: str, type: pa.DataType) -> pa.Array:
     plain = respell(values, decimal)
     return (pc.replace_substring_regex(plain, r"^\+|\.0*$", "") if type == pa.int64() else plain).cast(type)
+
+
+def _has_infinity(values: pa.Array) -> bool:
+    return bool(pc.starts_with(pc.ascii_lower(values), "inf").true_count)
 
 
 def _narrow(values: pa.Array) -> pa.Array:
@@ -122,7 +132,8 @@ def _narrow(values: pa.Array) -> pa.Array:
 
 
 def _undress(values: pa.Array) -> pa.Array:
-    if not matches(values, f".*[{UNITS}(−].*").any():
+    if not matches(values, f".*[{UNITS}(−].*|.*-").any():
         return values
     bare = pc.replace_substring_regex(pc.replace_substring(values, "−", "-"), f" ?[{UNITS}] ?", "", max_replacements=1)
-    return pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")  # As accountants write a negative.
+    # As accountants write a negative. A whole number before a dash is more likely the label of a range.
+    return pc.replace_substring_regex(bare, r"^\((.*)\)$|^(.*[.,].*)-$", r"-\1\2")

@@ -97,7 +97,7 @@ class _Column:
         if seen["date"] and not seen["not_date"] and not (self.file.cells.origin == "typed" and seen["ordered"]):
             return self.as_date()
         if not seen["word"]:
-            return self._plan("number", pa.int64() if seen["inexact"] else pa.float64())
+            return self._as_number(self._decimal())
         if _mostly(seen, "number") and self.file.cells.origin != "typed":
             return self._number_or_code()
         for kind, plural in (("date", "dates"), ("boolean", "true and false")):
@@ -153,7 +153,7 @@ class _Column:
             self._note_stray("numbers", stray)
             plan = self.as_text()
             # The engine refuses such a column outside factor(), and must be able to see that it is mostly numbers.
-            plan.decimal = decimal if seen[f"only {OTHER_MARK[decimal]}"] + seen["not_number"] else None
+            plan.decimal = None if seen["%"] else decimal
             return plan
         if self.file.cells.origin == "json":
             self._note("quoted_numbers", "holds numbers in quotes, read as numbers. For codes, use factor().")
@@ -172,8 +172,8 @@ class _Column:
             self._note("decimal_comma", "was read with a decimal comma.", warn="." in self.file.marks)
         if seen["grouped"] or seen[f"either {OTHER_MARK[decimal]}"]:
             self._note("thousands", "was read with thousands separators.", warn=False)
-        if seen["bracketed"]:
-            self._note("negatives", "has numbers in brackets, read as negative.")
+        if seen["ledger_minus"]:
+            self._note("negatives", "has numbers in brackets or before a minus sign, read as negative.")
         for unit in self._units():
             meaning = "read as fractions: 5% is 0.05" if unit == "%" else "read as plain numbers"
             self._note("units", f"has amounts with {unit}, {meaning}.", warn=unit == "%")
@@ -236,7 +236,8 @@ class _Column:
         return GlmError("invalid_value", f"{detail} Correct it, or leave it missing.", self.name, cell.row)
 
     def _refusal(self, cell: Cell, reason: str, option: str) -> GlmError:
-        detail = f"Column {quoted(self.name)} has {quoted(cell.text)} in row {cell.row}, {reason} the file option `{option}`."
+        detail = f"Column {quoted(self.name)} has {quoted(cell.text)} in row {cell.row}, {reason}"
+        detail += f" the file option `{option}`."
         return GlmError("invalid_file", detail, self.name, cell.row, option)
 
     def _plan(self, kind: Kind, type: pa.DataType) -> Plan:
@@ -246,7 +247,7 @@ class _Column:
         cure = "list it in `missing_values`" + (", or drop a row of units with `skip_rows`" if cell.row == 1 else "")
         self._note(
             "stray_value",
-            f"is mostly {usual} but has {quoted(cell.text)} in row {cell.row}, so it is text. Correct that cell or {cure}.",
+            f"is mostly {usual} but has {quoted(cell.text)} in row {cell.row}, so it is text. Correct it or {cure}.",
         )
 
     def _note(self, code: str, predicate: str, warn: bool = True) -> None:

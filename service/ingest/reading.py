@@ -43,6 +43,8 @@ class Reading:
     ) -> None:
         limits.check("columns", len(cells.names), "columns")
         self._cells, self._limits = cells, limits
+        self._drafts: list[list[pa.Array]] | None = None
+        self._last: list[pa.Array] = []
         names, renamings = distinct_names(cells.names, options)
         fixed = _fixed_kinds(Names(names), options, kinds)
         # A model with no inputs still needs the number of rows.
@@ -100,7 +102,7 @@ class Reading:
 
     def _survey(self) -> list[Evidence]:
         evidence, drafters, held = [Evidence() for _ in self._drafters], self._drafters, 0
-        self._drafts: list[list[pa.Array]] | None = []
+        self._drafts = [] if self._cells.size <= self._limits.memory_bytes else None
         for results in _by_column(lambda i, cells: drafters[i].survey(cells), self._cells.batches(self._positions)):
             for seen, (_, later) in zip(evidence, results, strict=True):
                 seen.extend(later)
@@ -108,7 +110,7 @@ class Reading:
             size = sum(seen["text_bytes"] + seen["row"] for seen in evidence)
             self._limits.check("unpacked_bytes", size, "bytes in the unpacked table")
             self._last = [draft for draft, _ in results]
-            held += sum(draft.get_total_buffer_size() for draft in self._last)
+            held += sum(draft.nbytes for draft in self._last)
             if self._drafts is not None and held <= self._limits.memory_bytes:
                 self._drafts.append(self._last)
             else:
@@ -117,14 +119,17 @@ class Reading:
 
     def _doubt(self, evidence: list[Evidence], fixed: Mapping[int, Kind]) -> bool:
         """Withdraw the drafts that later cells have put in doubt, and say whether there were any."""
-        commas = self._cells.dots != "decimal" and any(seen["only ,"] and not seen["not_number"] for seen in evidence)
+        commas = self._cells.dots != "decimal" and any(
+            seen["only ,"] and seen["number"] > seen["not_number"] for seen in evidence
+        )
         before = list(self._drafters)
         for index, seen in enumerate(evidence):
             kind = fixed.get(self._positions[index])
-            if seen["value"] and (seen["word"] or (kind and not seen[kind])):
+            mixed = seen["word"] or (seen["only ."] and seen["only ,"])
+            if seen["value"] and (mixed or (kind and not seen[kind])):
                 self._drafters[index] = replace(before[index], try_numbers=False)
-            elif seen["value"] and commas and not before[index].doubt_dots:
-                self._drafters[index] = replace(before[index], doubt_dots=True)
+            elif seen["value"] and commas and not seen["only ,"] and before[index].trust_dots:
+                self._drafters[index] = replace(before[index], trust_dots=False)
         return any(old is not new for old, new in zip(before, self._drafters, strict=True))
 
     def _convert(self, drafts: Iterator[list[pa.Array]]) -> Iterator[pa.RecordBatch]:
@@ -173,5 +178,6 @@ def _drafter(cells: Cells, options: ReadOptions) -> Drafter:
         words_can_be_missing=is_text,
         plain_missing=pa.array(["", *MISSING_WORDS, *listed], pa.string()) if is_text else missing,
         missing_numbers=numbers.parse(pa.array(listed), ".", pa.float64()).drop_null() if listed else missing[:0],
-        doubt_dots=cells.dots == "open" or options.decimal == ",",
+        decimal=options.decimal,
+        trust_dots=cells.dots != "open" and options.decimal != ",",
     )

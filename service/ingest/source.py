@@ -60,10 +60,13 @@ class Source:
             return file.read(size)
 
     def pieces(self) -> Iterator[bytes]:
-        """The content in pieces that end with a line, so that no character is cut in two."""
+        """The content in pieces that end on an ASCII byte, so that no character of UTF-8 is cut in two."""
         with self.open() as file:
             while piece := file.read(PIECE_BYTES):
-                yield piece + file.readline(PIECE_BYTES)
+                end = bytearray(piece[-1:])
+                while end[-1] > 127 and len(end) < PIECE_BYTES and (byte := file.read(1)):
+                    end += byte
+                yield piece + end[1:] if len(end) > 1 else piece
 
 
 def gunzip(source: Source, limits: FileLimits) -> Source:
@@ -93,7 +96,7 @@ def as_utf8(source: Source) -> tuple[Source, list[Note]]:
     sample = next((piece for piece in source.pieces() if not piece.isascii()), None)
     if sample is None:
         return source, []
-    # A line of UTF-16 can end in the middle of a byte pair.
+    # A piece of UTF-16 can end in the middle of a byte pair.
     encoding = UnicodeDammit(
         sample + b"\0" * (len(sample) % 2), user_encodings=["utf-8", "windows-1252"]
     ).original_encoding

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from glmengine.errors import GlmError, quoted
 
 LABEL = re.compile(
-    r"(grand |sub-?)?(totals?|totale|totaal|totalt|sum|summe|suma|somme|gesamt|gesamtergebnis|insgesamt|合计|合計|итого)"
-    r"( général| general| generale)? ?:?",
+    r"(grand |sub-?)?(totals?|totale|totaal|totalt|sum|summe|suma|somme|gesamt|gesamtergebnis|insgesamt"
+    r"|合计|合計|итого)( général| general| generale)? ?:?",
     re.IGNORECASE,
 )
 LAST_ROWS = 5

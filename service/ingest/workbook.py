@@ -9,6 +9,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from glmengine.errors import GlmError, quoted
+from service.ingest.cells import Dots
 from service.ingest.delimited import write_rows
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.source import Source
@@ -18,12 +19,13 @@ Grid = list[list[Any]]
 REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)""")
 CELL = re.compile(rb"<(?:\w+:)?c[\s/>]")
 SHARED_TEXT = re.compile(rb"""\st\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v[^<>]{0,50}>(\d{1,10})""")
+THOUSANDS = re.compile(r"^\D{0,3}\d{1,3}[.,]\d{3}\W{0,3}$")
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, ValueError)
 
 
-def sheet_as_csv(source: Source, options: ReadOptions, limits: FileLimits) -> tuple[Source, list[Note]]:
+def sheet_as_csv(source: Source, options: ReadOptions, limits: FileLimits) -> tuple[Source, Dots, list[Note]]:
     try:
-        with CalamineWorkbook.from_filelike(_checked(source, limits)) as book:
+        with CalamineWorkbook.from_filelike(_checked(source, limits), load_merged_cells=False) as book:
             name, grid = _choose_sheet(book, options.sheet)
             others = len(book.sheet_names) > 1
     except GlmError:
@@ -34,14 +36,18 @@ def sheet_as_csv(source: Source, options: ReadOptions, limits: FileLimits) -> tu
             raise
         raise GlmError("invalid_file", f"The xlsx file is damaged or cut short ({quoted(error, 200)}).") from None
     decimal = options.decimal or "."
-    rows = ([_spell(cell, decimal) for cell in row] if row.count("") < len(row) else [] for row in grid)
-    return write_rows(rows, ","), [Note("sheet", f"The sheet {quoted(name)} was read.")] if others else []
+    doubtful = any(isinstance(cell, str) and THOUSANDS.search(cell) for row in grid for cell in row)
+    rows = ([_spell(cell, decimal, doubtful) for cell in row] if row.count("") < len(row) else [] for row in grid)
+    notes = [Note("sheet", f"The sheet {quoted(name)} was read.")] if others else []
+    return write_rows(rows, ","), "likely" if doubtful else "decimal", notes
 
 
-def _spell(cell: object, decimal: str) -> str:
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else repr(cell).replace(".", decimal)
-    return str(cell)
+def _spell(cell: object, decimal: str, doubtful: bool) -> str:
+    """Where text cells such as 1.200 are `doubtful`, a true number gets a fourth decimal to set it apart."""
+    if not isinstance(cell, float):
+        return str(cell)
+    text = str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else repr(cell)
+    return (f"{text}0" if doubtful and THOUSANDS.search(text) else text).replace(".", decimal)
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Grid]:
