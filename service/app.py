@@ -14,6 +14,7 @@ from service.middleware import Frame
 from service.openapi import document
 from service.routes import ROUTERS
 from service.settings import Settings
+from service.shortcuts import Shortcuts
 
 API_VERSION = "1"
 
@@ -35,6 +36,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for router in ROUTERS:
         app.include_router(router)
+    app.add_middleware(Shortcuts)
     app.add_middleware(Frame, settings.body_idle_seconds)
     if settings.cors_origins:
         app.add_middleware(

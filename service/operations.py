@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, getdoc
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, cast, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
@@ -11,7 +11,8 @@ from service.access import Access
 from service.dependencies import ModelReference, services_of
 from service.jobs import OPERATIONS, Operation
 from service.problems import problems
-from service.routing import SHORTCUTS, Shortcut
+from service.routing import Route
+from service.shortcuts import SHORTCUTS, Recall, Shortcut
 
 F = TypeVar("F", bound=Callable[..., BaseModel])
 
@@ -20,7 +21,7 @@ def operation(
     router: APIRouter,
     path: str,
     access: Access = "full",
-    shortcut: Shortcut | None = None,
+    shortcut: Recall | None = None,
     errors: tuple[int, ...] = (),
 ) -> Callable[[F], F]:
     """For a function of (body, work), or of (body, stored model, work) if the path has `{id}`."""
@@ -39,8 +40,6 @@ def operation(
         endpoint.__signature__ = Signature(  # type: ignore[attr-defined]
             [Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in parameters.items()]
         )
-        if shortcut:
-            SHORTCUTS[endpoint] = shortcut
         router.post(
             path,
             name=function.__name__,
@@ -49,10 +48,12 @@ def operation(
             responses=problems(404, *errors),
             openapi_extra={"x-access": access},
         )(endpoint)
+        if shortcut:
+            SHORTCUTS.append(Shortcut(cast(Route, router.routes[-1]), declared.request, shortcut))
         return function
 
     return declare
 
 
-def json_response(content: bytes | str) -> Response:
+def json_response(content: bytes) -> Response:
     return Response(content, media_type="application/json")

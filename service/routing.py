@@ -14,10 +14,6 @@ READ: dict[str, Any] = {"x-access": "read"}
 """The `openapi_extra` of a route that a read key may call. Without it, a route needs a full key."""
 PUBLIC: dict[str, Any] = {"x-access": "public"}
 
-Shortcut = Callable[[Request, Any], Response | None]
-SHORTCUTS: dict[Callable[..., Any], Shortcut] = {}
-"""By endpoint: an answer from memory, tried on the event loop before any dependency is solved."""
-
 
 class Route(APIRoute):
     @property
@@ -26,7 +22,7 @@ class Route(APIRoute):
         return needed
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler, needed, shortcut = super().get_route_handler(), self.access, SHORTCUTS.get(self.endpoint)
+        handler, needed = super().get_route_handler(), self.access
         schema: Any = self.body_field.field_info.annotation if self.body_field else None
 
         async def handle(request: Request) -> Response:
@@ -36,7 +32,7 @@ class Route(APIRoute):
             bodies = services_of(request).bodies
             try:
                 body = await bodies.read(request, schema)
-                return (shortcut and shortcut(request, body)) or await handler(_Parsed(request, body))
+                return await handler(_Parsed(request, body))
             finally:
                 bodies.release(request)
 

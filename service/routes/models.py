@@ -9,7 +9,7 @@ from pydantic import Field
 
 from glmengine import Kind, Model
 from service import metrics
-from service.dependencies import AppServices, ModelReference, PathModel, services_of
+from service.dependencies import AppServices, ModelReference, PathModel, Services
 from service.fit_request import FitFields, FitRequest
 from service.ingest import Note
 from service.operations import json_response, operation
@@ -103,11 +103,11 @@ def describe(stored: StoredModel, cached: bool) -> FittedModel:
     )
 
 
-def _recall_fit(request: Request, body: FitRequest) -> Response | None:
-    if body.dataset_id is None or (reply := services_of(request).store.models.replies.get(_key(body))) is None:
+def _recall_fit(body: FitRequest, services: Services) -> bytes | None:
+    if body.dataset_id is None or (reply := services.store.models.replies.get(_key(body))) is None:
         return None
     metrics.FIT_HITS.inc()
-    return json_response(reply)
+    return reply
 
 
 def _key(body: FitRequest) -> str:

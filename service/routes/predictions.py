@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict
 import glmengine
 from glmengine import STATUSES, GlmError, Prediction, Runtime, Table
 from service.bodies import received_file
-from service.dependencies import AppServices, PathModel, services_of
+from service.dependencies import AppServices, PathModel, Services
 from service.fit_request import one_of
 from service.ingest import MEDIA_TYPES, ReadOptions, read_file, write_table
-from service.operations import json_response, operation
+from service.operations import operation
 from service.problems import problems
 from service.routing import READ, api_router
 from service.schemas import Probability, Reply, TableRequest
@@ -28,8 +28,8 @@ Format = Literal["arrow", "parquet", "csv"]
 NUMBERS = ("mean", "linear_predictor", "std_error", "lower", "upper")
 SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARRO": "arrow", b"\xff\xff\xff\xff": "arrow"}
 BYTES_PER_ROW = {"json": 400, "csv": 250, "arrow": 100, "parquet": 100}
-# Within both of these, a prediction takes less time than handing it to a thread would.
-QUICK_BODY_BYTES, QUICK_MODEL_BYTES = 2048, 16 * MIB
+QUICK_BYTES = 32 * MIB
+"""Rows times the model's size, above which a prediction would hold up the event loop."""
 
 
 class PredictOptions(BaseModel):
@@ -78,15 +78,17 @@ def _as_reply(stored: StoredModel, prediction: Prediction) -> Predictions:
     return Predictions(model_id=stored.id, status=[STATUSES[code] for code in prediction.status.tolist()], **numbers)
 
 
-def _predict_at_once(request: Request, body: PredictRequest) -> Response | None:
-    if body.dataset_id is not None or body.inline_bytes > QUICK_BODY_BYTES or body.interval == "prediction":
+def _predict_at_once(body: PredictRequest, services: Services, id: str) -> bytes | None:
+    if body.dataset_id is not None or body.interval == "prediction":
         return None
-    services = services_of(request)
-    stored = services.store.models.recall(request.path_params["id"])
-    if stored is None or stored.size > QUICK_MODEL_BYTES:
+    stored = services.store.models.recall(id)
+    if stored is None or stored.model.divergence:  # Limits take a linear programme.
         return None
-    prediction = body.apply(stored, inline_rows(body, stored, services.settings), services.runtime)
-    return json_response(_as_reply(stored, prediction).model_dump_json())
+    table = inline_rows(body, stored, services.settings)
+    if table.n_rows * stored.size > QUICK_BYTES:
+        return None
+    prediction = body.apply(stored, table, services.runtime)
+    return _as_reply(stored, prediction).model_dump_json().encode()
 
 
 @operation(router, "/models/{id}/predict", access="read", shortcut=_predict_at_once)
