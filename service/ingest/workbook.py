@@ -25,7 +25,7 @@ ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Run
 
 def sheet_as_csv(source: Source, options: ReadOptions, limits: FileLimits) -> tuple[Source, Dots, list[Note]]:
     try:
-        with CalamineWorkbook.from_filelike(_checked(source, limits), load_merged_cells=False) as book:
+        with CalamineWorkbook.from_filelike(_checked(source, limits)) as book:
             name, grid = _choose_sheet(book, options.sheet)
             others = len(book.sheet_names) > 1
     except GlmError:
@@ -50,10 +50,20 @@ def _spell(cell: object, decimal: str, doubtful: bool) -> str:
     return (f"{text}0" if doubtful and THOUSANDS.search(text) else text).replace(".", decimal)
 
 
-def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Grid]:
-    def read(name: str) -> Grid:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+def _read_sheet(book: CalamineWorkbook, name: str) -> Grid:
+    """The cells, with a label that is merged down a column repeated in each row that it covers."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    grid: Grid = sheet.to_python(skip_empty_area=False)
+    filled_to: dict[int, int] = {}
+    for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges or []):
+        if left == right and filled_to.get(left, -1) < top < min(bottom, len(grid)) and left < len(grid[top]):
+            filled_to[left] = bottom
+            for row in grid[top + 1 : bottom + 1] if isinstance(grid[top][left], str) else ():
+                row[left] = grid[top][left]
+    return grid
 
+
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Grid]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -61,13 +71,13 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Grid
         if (name := spellings.get(wanted.casefold())) is None:
             detail = f"There is no sheet {quoted(wanted)}. Set `sheet` to one of {_listed(names)}."
             raise GlmError("invalid_file", detail, field="sheet")
-        return name, read(name)
+        return name, _read_sheet(book, name)
 
     # A cover or a page of remarks is no rival to a table.
     best: dict[str, Grid] = {}
     best_rank = 0
     for name in (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible):
-        grid = read(name)
+        grid = _read_sheet(book, name)
         counts = [len(row) - row.count("") for row in grid]
         is_table = sum(count > 1 for count in counts) > 1
         has_numbers = any(isinstance(cell, int | float) for row in grid for cell in row)
