@@ -168,7 +168,8 @@ class DelimitedFile:
                         raise _open_quote(first_line + before + 1) from None
 
     def _make_regular(self) -> None:
-        self._check_quotes(self.first_line)
+        if any(b'"' in piece for piece in self.source.pieces()):
+            self._check_quotes(self.first_line)
         self.source = write_rows(self._regular_rows(), self.delimiter)
         self.start, self.first_line, self.regular = 0, 0, True
 
@@ -176,8 +177,12 @@ class DelimitedFile:
         width, options, short = len(self.names), self.options, 0
         named = max((position + 1 for position, name in enumerate(self.names) if name.strip()), default=width)
         for number, (row, line) in enumerate(self._data_rows(), 1):
-            self.limits.check("rows", number, "rows")
-            self.limits.check("unpacked_bytes", number * width, "cells in the table")
+            if number % 1024 == 0:
+                self.limits.check("rows", number, "rows")
+                self.limits.check("unpacked_bytes", number * width, "cells in the table")
+            if len(row) == width:
+                yield row
+                continue
             where = f"Row {number} (line {line} of the file) has {len(row)} of {named} cells"
             if layout.filled(row[width:]):
                 cure = "Quote any cell that holds the delimiter, or set the file option `delimiter` or `header_row`."
@@ -203,7 +208,7 @@ class DelimitedFile:
     def _data_rows(self) -> Iterator[tuple[Row, int]]:
         """Each row with its line, but for those that the options leave out."""
         to_skip, footer = self.options.skip_rows, self.options.skip_footer or 0
-        waiting: deque[tuple[Row, int]] = deque()
+        waiting: deque[tuple[Row, int, bool]] = deque()
         n_filled = 0
         with closing(_lines(self.source)) as lines:
             text = (line.lstrip(BOM).replace("\x1a", "") for line in islice(lines, self.first_line, None))
@@ -211,16 +216,16 @@ class DelimitedFile:
                 text = (re.sub(r'(?<!")"NA"(?!")', '"NA "', line) for line in text)
             reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True)
             for row in reader:
-                if layout.filled(row):
+                if is_filled := bool("".join(row).strip()):
                     if (to_skip := to_skip - 1) >= 0:
                         continue
                     n_filled += 1
                 elif not row or not (len(self.names) == 1 or (self.keep_empty_rows and len(row) > 1)):
                     continue
-                waiting.append((row, self.first_line + reader.line_num))
-                while waiting and n_filled - bool(layout.filled(waiting[0][0])) >= footer:
-                    n_filled -= bool(layout.filled(waiting[0][0]))
-                    yield waiting.popleft()
+                waiting.append((row, self.first_line + reader.line_num, is_filled))
+                while waiting and n_filled - waiting[0][2] >= footer:
+                    n_filled -= waiting[0][2]
+                    yield waiting.popleft()[:2]
         for rows, place in ((self.options.skip_rows, "under the header"), (footer, "at the end")):
             if rows:
                 self.notes.append(Note("skipped_rows", f"Rows left out {place}: {rows}."))

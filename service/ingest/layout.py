@@ -32,6 +32,8 @@ def find_delimiter(lines: list[str]) -> str:
             widths = Counter(len(row) for row in rows if len(row) > 1)
             for width, count in widths.most_common(1):
                 scores[delimiter] = count + 1.5 * (len(rows[0]) == width)
+    if len(scores) > 1 and "," in scores and all(_has_decimal_commas(line) for line in lines[-3:]):
+        scores[","] -= 1.5  # They outvote a title, but not a header that only commas cut.
     best = max(scores, key=scores.__getitem__, default=None)
     if best == "," and "," not in lines[0] and all(NUMBER.fullmatch(line.strip()) for line in lines[1:]):
         return ";"  # One column, of numbers with commas.
@@ -44,6 +46,14 @@ def find_delimiter(lines: list[str]) -> str:
             if _numbers(rows[-1]) and not spaced_numbers:
                 return " "
     return best or ","
+
+
+def _has_decimal_commas(line: str) -> bool:
+    """Whether the line is cut by another mark, and has commas only inside numbers."""
+    cells = re.split("[;\t|]", line)
+    return len(cells) > 1 and all(
+        NUMBER.fullmatch(cell.strip()) and cell.count(",") == 1 for cell in cells if "," in cell
+    )
 
 
 def find_header(rows: list[Row]) -> int:
@@ -81,7 +91,7 @@ def refuse_missing_header(header: Row, below: list[Row], number: int) -> None:
         values = [int(cell) for cell in cells]
         counting = values[0] <= 1 and values == list(range(values[0], values[0] + len(values)))
         years = values == sorted(set(values)) and values[0] >= 1800 and values[-1] <= 2200
-        if (counting or years) and sum(map(len, below)) > 0:
+        if counting or years:
             return
     raise GlmError(
         "invalid_file",
