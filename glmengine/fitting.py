@@ -7,17 +7,23 @@ from scipy import sparse
 from glmengine.covariance import Covariance
 from glmengine.design.blocks import Data, prepare
 from glmengine.design.rows import needed_columns
+from glmengine.errors import GlmError
 from glmengine.formula.functions import columns_of
+from glmengine.inference.clusters import clustered
 from glmengine.inference.covariance import inverse_information, sandwich
-from glmengine.inference.notices import notices
+from glmengine.inference.notices import notices, separation_cures
+from glmengine.inference.profile import check_profile_size, profile_limits
 from glmengine.inference.statistics import fit_statistics
 from glmengine.likelihood import Likelihood
 from glmengine.model import Aliasing, Divergence, Model, Statistics
 from glmengine.reference import Reference
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
+from glmengine.solvers.firth import maximise_firth
 from glmengine.solvers.maximise import maximise
 from glmengine.solvers.problem import Point, Problem
+from glmengine.solvers.shrinkage import Shrinkage, maximise_penalised
 from glmengine.solvers.theta import maximise_with_theta
+from glmengine.solvers.variance_power import maximise_with_power
 from glmengine.spec import Plan, Spec, make_plan
 from glmengine.table import Table
 
@@ -27,9 +33,11 @@ def fit_table(table: Table, spec: Spec, runtime: Runtime = DEFAULT_RUNTIME) -> M
     with runtime.start(table) as run:
         data = prepare(run, plan)
         problem = Problem.of(run, data.blocks, data.design, Likelihood.of(plan.family, plan.link))
-        point = maximise_with_theta(problem) if plan.family.unknown_option == "theta" else maximise(problem)
+        if plan.spec.intervals == "profile":
+            check_profile_size(len(problem.columns))
+        point, shrinkage = _estimate(problem, plan)
         run.report("summarising", point.iterations, point.deviance)
-        return _model(table, plan, data, point)
+        return _model(table, plan, data, point, shrinkage)
 
 
 def estimate_memory(table: Table, spec: Spec) -> int:
@@ -38,11 +46,49 @@ def estimate_memory(table: Table, spec: Spec) -> int:
     return 32 * 2**20 + min(table.n_rows, 20_000_000) * 8 * (len(needed_columns(plan)) + 1)
 
 
-def _model(table: Table, plan: Plan, data: Data, point: Point) -> Model:
+def _estimate(problem: Problem, plan: Plan) -> tuple[Point, Shrinkage | None]:
+    spec, unknown = plan.spec, plan.family.unknown_option
+    try:
+        if spec.penalty:
+            return maximise_penalised(problem, spec.penalty)
+        if spec.method == "firth":
+            return maximise_firth(problem), None
+        return {None: maximise, "theta": maximise_with_theta, "variance_power": maximise_with_power}[unknown](
+            problem
+        ), None
+    except GlmError as error:
+        raise _separated(problem, plan) if error.code == "separation" else error from None
+
+
+def _separated(problem: Problem, plan: Plan) -> GlmError:
+    """The solver cannot know which cures the request allows."""
+    totals, cures = problem.totals, separation_cures(plan)
+    if totals.y / totals.weight in plan.family.mean_range:  # At an end of it.
+        cause, cure = "The response never varies", "Check the response and the filter"
+        cures = [cure for cure in cures if "penalty" not in cure]  # The intercept is not penalised.
+    else:
+        cause, cure = "The terms predict every response exactly", "Remove the term that gives the response away"
+    return GlmError(
+        "separation", f"{cause}, so no coefficient has a finite estimate. {', or use '.join([cure, *cures])}."
+    )
+
+
+def _model(table: Table, plan: Plan, data: Data, point: Point, shrinkage: Shrinkage | None) -> Model:
     spec, design, family = plan.spec, data.design, point.problem.likelihood.family
     has_likelihood = family.has_likelihood and spec.sampling_weights is None
     n_options = int(plan.family.unknown_option is not None)
-    statistics = fit_statistics(point, plan.formula.intercept, data.n_dropped, n_options, has_likelihood)
+    df = shrinkage.effective_df if shrinkage else None
+    statistics = fit_statistics(point, plan.formula.intercept, data.n_dropped, n_options, has_likelihood, df)
+    reference = Reference(statistics.df_residual if family.estimates_dispersion else None)
+    covariance = None if shrinkage or spec.cluster else _covariance(point, str(spec.covariance), statistics)
+    if spec.cluster:
+        covariance, n_clusters = clustered(point, spec.cluster, spec.letter_case)
+        covariance = covariance if statistics.df_residual else None
+        statistics, reference = structs.replace(statistics, n_clusters=n_clusters), Reference(n_clusters - 1)
+    divergence, profile = _divergence(point.problem), None
+    if spec.intervals == "profile" and statistics.dispersion:
+        rise = statistics.dispersion * Reference(None).critical(spec.confidence_level) ** 2
+        profile = profile_limits(point, divergence.directions if divergence else None, rise, spec.method == "firth")
     inputs = [name for node in (*design.nodes, *design.offsets) for name in columns_of(node)]
     model = Model(
         spec=spec,
@@ -52,12 +98,14 @@ def _model(table: Table, plan: Plan, data: Data, point: Point) -> Model:
         fitted_family=family.name,
         fitted_options=to_builtins(family),
         beta=point.beta,
-        covariance=_covariance(point, str(spec.covariance), statistics),
-        reference=Reference(statistics.df_residual if family.estimates_dispersion else None),
+        covariance=covariance,
+        reference=reference,
         statistics=statistics,
         warnings=(),
         aliasing=_aliasing(point.problem),
-        divergence=_divergence(point.problem),
+        divergence=divergence,
+        profile=profile,
+        shrinkage=shrinkage,
     )
     model = structs.replace(model, warnings=tuple(notices(model, plan, data, point)))
     vars(model).update(design=design, likelihood=point.problem.likelihood)  # Saves building them again.

@@ -22,6 +22,7 @@ from glmengine.links import make_link
 from glmengine.numerics import Array, Indices, finite_or_none
 from glmengine.reference import Reference
 from glmengine.solvers.cone import Cone
+from glmengine.solvers.shrinkage import Shrinkage
 from glmengine.spec import Spec
 
 NUMERICAL_VERSION = 1
@@ -42,6 +43,7 @@ class Statistics(Struct, frozen=True):
     theta: float | None
     variance_power: float | None
     iterations: int
+    n_clusters: int | None = None
 
 
 class Ratio(Struct, frozen=True):
@@ -99,6 +101,9 @@ class Model(Struct, frozen=True, dict=True):
     warnings: tuple[Notice, ...]
     aliasing: Aliasing | None = None
     divergence: Divergence | None = None
+    profile: Array | None = None
+    """Profile-likelihood limits: a row of lower and a row of upper ones, with NaN where there is none."""
+    shrinkage: Shrinkage | None = None
     format: Literal[1] = 1
 
     @cached_property
@@ -134,29 +139,37 @@ class Model(Struct, frozen=True, dict=True):
 
     @property
     def nbytes(self) -> int:
-        return 4096 + 300 * len(self.beta) + (self.covariance.factor.nbytes if self.covariance else 0)
+        path = sum(300 + 32 * len(step.estimates or ()) for step in self.shrinkage.path) if self.shrinkage else 0
+        return 4096 + 300 * len(self.beta) + path + (self.covariance.factor.nbytes if self.covariance else 0)
+
+    def limits(self) -> tuple[Array, Array]:
+        """Each coefficient's interval at the request's confidence level, of the kind that it asked for."""
+        if self.profile is not None:
+            return self.profile[0, self.columns], self.profile[1, self.columns]
+        estimates, margin = self.estimates, self.reference.critical(self.spec.confidence_level) * self.std_errors
+        return estimates - margin, estimates + margin
 
     def coefficients(self) -> list[Coefficient]:
         estimates, errors = self.estimates, self.std_errors
         with np.errstate(all="ignore"):
             statistics = np.where(errors > 0, estimates / errors, np.nan)
-            margin = self.reference.critical(self.spec.confidence_level) * errors
-            lower, upper = estimates - margin, estimates + margin
+            lower, upper = self.limits()
             numbers = np.array([estimates, errors, statistics, self.reference.p_values(statistics), lower, upper])
             ratios = np.exp([estimates, lower, upper])
         aliased = np.isin(self.columns, self.aliasing.columns if self.aliasing else [])
         quantity, table = self._multiplied_quantity(), []
         rows = zip(self.encoding.names(), aliased, numbers.T.tolist(), ratios.T.tolist(), strict=True)
         for (name, term), is_aliased, values, exponentials in rows:
+            label = f"baseline_{quantity}" if term == INTERCEPT else f"{quantity}_ratio"
+            ratio = Ratio(label, *map(finite_or_none, exponentials)) if quantity else None
             if is_aliased:
                 table.append(Coefficient(name, term, "aliased"))
             elif not math.isfinite(values[0]):
-                table.append(
-                    Coefficient(name, term, "infinite", None if math.isnan(values[0]) else int(np.sign(values[0])))
-                )
+                direction = None if math.isnan(values[0]) else int(np.sign(values[0]))
+                low, high = map(finite_or_none, values[4:])
+                ratio = None if low is None and high is None else ratio
+                table.append(Coefficient(name, term, "infinite", direction, lower=low, upper=high, ratio=ratio))
             else:
-                label = f"baseline_{quantity}" if term == INTERCEPT else f"{quantity}_ratio"
-                ratio = Ratio(label, *map(finite_or_none, exponentials)) if quantity else None
                 table.append(Coefficient(name, term, "estimated", None, *map(finite_or_none, values), ratio))  # type: ignore[call-arg, arg-type]
         return table
 
@@ -221,4 +234,9 @@ def _check(model: Model, limits: Limits) -> None:
             "the cone",
         )
         vectors.append(cone.direction())
+    require(model.profile is None or model.profile.shape == (2, design.width), "the profile")
+    require((model.shrinkage is None) == (model.spec.penalty is None), "the penalty")
+    if model.shrinkage:
+        traced = (step.estimates for step in model.shrinkage.path if step.estimates is not None)
+        require(model.covariance is None and all(len(e) == len(model.columns) for e in traced), "the penalty")
     require(all(vector.shape == (design.width,) and np.isfinite(vector).all() for vector in vectors), "a vector")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from msgspec import Meta, Struct, structs, to_builtins
 
 from glmengine.columns import Kind, Level, level_text
@@ -13,6 +14,7 @@ from glmengine.formula.evaluate import LetterCase
 from glmengine.formula.functions import checked, find_column, kind_of, refuse, transforms_of
 from glmengine.formula.syntax import Call, Name, Node, parse, spell
 from glmengine.formula.terms import Formula, read_formula
+from glmengine.likelihood import Likelihood
 from glmengine.limits import DEFAULT_LIMITS, Limits
 from glmengine.links import Link, make_link
 from glmengine.options import read_options
@@ -23,8 +25,13 @@ COLUMN_FIELDS = (*WEIGHT_FIELDS, "offset", "exposure", "trials", "cluster")
 
 
 class Penalty(Struct, frozen=True, forbid_unknown_fields=True):
+    """Without a `strength`, the last three say how cross-validation chooses one."""
+
     strength: Annotated[float, Meta(ge=0, le=1e300)] | None = None
     l1_ratio: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    folds: Annotated[int, Meta(ge=2, le=100)] | None = None
+    seed: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    rule: Literal["min", "one_se"] | None = None
 
 
 class Spec(Struct, frozen=True, forbid_unknown_fields=True):
@@ -85,7 +92,8 @@ def make_plan(spec: Spec, kinds: Mapping[str, Kind], limits: Limits = DEFAULT_LI
     with _blaming("formula"):
         formula = read_formula(spec.formula, kinds, columns.values(), limits)
     condition = None if spec.filter is None else _filter(spec.filter, kinds, limits)
-    robust: Covariance = "cluster" if spec.cluster else "HC0" if spec.sampling_weights else "model"
+    penalty = _penalty(spec.penalty)
+    robust: Covariance = "cluster" if spec.cluster else "HC0" if spec.sampling_weights and not penalty else "model"
     resolved = structs.replace(
         spec,
         formula=formula.text,
@@ -104,6 +112,7 @@ def make_plan(spec: Spec, kinds: Mapping[str, Kind], limits: Limits = DEFAULT_LI
         },
         filter=condition and spell(condition),
         covariance=spec.covariance or robust,
+        penalty=penalty,
         **columns,
     )
     plan = Plan(resolved, formula, condition, family, link)
@@ -126,11 +135,50 @@ def _rules(plan: Plan) -> Iterator[tuple[object, str, str]]:
         yield paired or spec.trials, "event_level", "event_level is for a two-valued response, not trials or cbind()."
     yield spec.covariance == "cluster" and not spec.cluster, "cluster", "covariance 'cluster' needs a cluster column."
     yield spec.cluster and spec.covariance != "cluster", "covariance", "cluster needs covariance 'cluster'."
-    yield spec.cluster, "cluster", "Clustered covariance is not available."
-    yield spec.intervals != "wald", "intervals", "Profile intervals are not available."
-    yield spec.method != "ml", "method", "Firth's method is not available."
-    yield spec.penalty, "penalty", "Penalties are not available."
-    yield family.unknown_option == "variance_power", "family_options", "tweedie needs a variance_power."
+    if spec.sampling_weights and family.unknown_option == "variance_power":
+        yield True, "family_options", "sampling_weights give no likelihood to estimate variance_power by. Give one."
+    if spec.intervals != "wald" or spec.method != "ml" or spec.penalty:
+        yield from _estimation_rules(plan)
+
+
+def _estimation_rules(plan: Plan) -> Iterator[tuple[object, str, str]]:
+    spec, formula, _, family, link = plan
+    edges = Likelihood.of(family, link).edges
+    robust = "cluster" if spec.cluster else spec.covariance != "model" and f"covariance '{spec.covariance}'"
+    unlike_model = "sampling_weights" if spec.sampling_weights else robust
+    if spec.intervals == "profile":
+        yield spec.penalty, "intervals", "A penalty gives no intervals, so intervals cannot be 'profile'."
+        yield unlike_model, "intervals", f"Profile intervals rest on the likelihood, so not with {unlike_model}."
+    if spec.method == "firth":
+        yield spec.penalty, "method", "Give method 'firth' or a penalty, not both."
+        detail = f"method 'firth' is for the binomial and poisson families, not {family.name}."
+        yield family.name not in ("binomial", "poisson"), "method", detail
+        cure = "logit or another link onto (0, 1)" if family.counts_successes else "the log link"
+        yield edges, "method", f"method 'firth' cannot keep means in range under the {link.name} link. Use {cure}."
+        yield unlike_model, "method", f"method 'firth' rests on the likelihood, so not with {unlike_model}."
+    if spec.penalty:
+        yield robust, "penalty", f"A penalty gives no standard errors, so it cannot be used with {robust}."
+        yield family.unknown_option, "penalty", f"With a penalty, give {family.unknown_option} in family_options."
+        reachable = any(np.isfinite(end.mu) and family.supports(np.array(end.mu)) for end in edges)
+        detail = f"A penalty cannot keep {family.name} means in range under the {link.name} link. Choose another link."
+        yield reachable, "penalty", detail
+        yield edges and not formula.intercept, "penalty", f"Under the {link.name} link, a penalty needs an intercept."
+
+
+def allows(plan: Plan, **changes: Any) -> bool:
+    """Whether the request would be accepted with these fields changed, so that a message may suggest it."""
+    return not any(clashes for clashes, *_ in _rules(plan._replace(spec=structs.replace(plan.spec, **changes))))
+
+
+def _penalty(penalty: Penalty | None) -> Penalty | None:
+    if penalty is None:
+        return None
+    if penalty.strength is None:
+        return structs.replace(penalty, folds=penalty.folds or 10, seed=penalty.seed or 0, rule=penalty.rule or "min")
+    if (penalty.folds, penalty.seed, penalty.rule) != (None, None, None):
+        detail = "A penalty's folds, seed and rule are for choosing its strength. Give them or a strength, not both."
+        raise GlmError("invalid_request", detail, field="penalty")
+    return penalty if penalty.strength else None
 
 
 def _link(spec: Spec, family: Family) -> Link:

@@ -1,10 +1,13 @@
 """Amounts whose variance is a power of the mean. Between powers 1 and 2 they may be exactly zero."""
 
+import math
+
 import numpy as np
 
-from glmengine.families.base import PositiveFamily, check_range, power_has_one_peak, register
+from glmengine.families.base import PositiveFamily, Response, check_range, power_has_one_peak, register
 from glmengine.links import Link, PositiveMean
-from glmengine.numerics import TINY, Array, Mask, Values, log_or_zero
+from glmengine.numerics import TINY, Array, Mask, Values, log_or_zero, scaled
+from glmengine.tweedie_density import log_peak
 
 
 @register
@@ -14,7 +17,6 @@ class Tweedie(PositiveFamily, frozen=True):
     name = "tweedie"
     support = "numbers of 0 or more; above 0 if the variance power is 2 or more"
     default_link = "log"
-    has_likelihood = False
     variance_power: float | None = None
 
     def __post_init__(self) -> None:
@@ -50,6 +52,19 @@ class Tweedie(PositiveFamily, frozen=True):
 
     def has_one_peak(self, link: Link) -> bool:
         return power_has_one_peak(self._power, link)
+
+    def saturated_log_likelihood(self, response: Response, dispersion: float) -> float:
+        return float(self.saturated_expansion(response, dispersion)[0])
+
+    def saturated_expansion(self, response: Response, dispersion: float) -> Array:
+        """The saturated log-likelihood and its first two derivatives in log φ. A prior weight divides φ."""
+        if self._power == 1:  # All the probability is on the multiples of φ.
+            return np.full(3, np.nan)
+        y, weight, frequency, _ = response.take(np.flatnonzero(response.y))  # A zero is fitted with certainty.
+        log_y = np.log(y)
+        terms = log_peak(self._power, (self._power - 2) * log_y + (math.log(dispersion) - np.log(weight / frequency)))
+        terms[0] -= log_y
+        return np.asarray(scaled(terms, frequency).sum(axis=1))
 
 
 def _box_cox(log: Array, power: float) -> Array:

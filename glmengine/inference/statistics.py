@@ -9,10 +9,12 @@ from glmengine.design.encoding import Design, Encoding
 from glmengine.design.matrix import Matrix
 from glmengine.errors import GlmError
 from glmengine.executors import Shards
+from glmengine.families.tweedie import Tweedie
 from glmengine.model import Statistics
 from glmengine.numerics import Array, finite_or_none, scaled
 from glmengine.solvers.maximise import maximise
 from glmengine.solvers.problem import Point, Problem
+from glmengine.solvers.variance_power import best_dispersion
 
 _INTERCEPT_ONLY = Encoding(True, (), (), (), None, {}, None)
 
@@ -23,11 +25,13 @@ def is_perfect(point: Point) -> bool:
     return point.sums.pearson <= 1e-27 * point.size() and not (separation and separation.deviance)
 
 
-def fit_statistics(point: Point, intercept: bool, n_dropped: int, n_options: int, has_likelihood: bool) -> Statistics:
-    """`n_options` counts the family's options that were estimated."""
+def fit_statistics(
+    point: Point, intercept: bool, n_dropped: int, n_options: int, has_likelihood: bool, df: float | None = None
+) -> Statistics:
+    """`n_options` counts the family's options that were estimated. `df` is what a penalised fit's coefficients use."""
     problem = point.problem
     family, totals, separation = problem.likelihood.family, problem.totals, problem.separation
-    n_obs, rank = round(totals.n_obs), len(problem.columns)
+    n_obs, rank = round(totals.n_obs), len(problem.columns) if df is None else df
     deviance, pearson = point.deviance, point.sums.pearson + (separation.deviance if separation else 0.0)
     if is_perfect(point):
         deviance = pearson = 0.0
@@ -36,14 +40,16 @@ def fit_statistics(point: Point, intercept: bool, n_dropped: int, n_options: int
         dispersion = finite_or_none(pearson / (n_obs - rank)) if n_obs > rank else None
 
     log_likelihood, phi = math.nan, family.likelihood_dispersion(deviance, totals.weight, n_obs)
-    if has_likelihood and phi > 0:
+    if has_likelihood and phi > 0 and isinstance(family, Tweedie):  # With many zeros the mean deviance is far from φ.
+        _, log_likelihood = best_dispersion(all_blocks(problem), family, deviance, deviance / n_obs)
+    elif has_likelihood and phi > 0:
         saturated = all_blocks(problem).reduce(lambda block: family.saturated_log_likelihood(block.response, phi))
         log_likelihood = saturated - deviance / (2 * phi)
     n_parameters = rank + family.estimates_dispersion + n_options
     return Statistics(
         n_obs=n_obs,
         n_dropped=n_dropped,
-        df_residual=n_obs - rank,
+        df_residual=max(round(n_obs - rank), 0),
         df_null=n_obs - intercept,
         deviance=deviance,
         null_deviance=finite_or_none(null_deviance(problem, intercept)),
