@@ -13,11 +13,17 @@ from glmengine.symbolic.trees import THETA, Term, Y, as_power, form, is_sum, neg
 
 Expr = Any  # A SymPy expression.
 
+
+def _normal_density(call: Expr, _argument: int = 1) -> Expr:
+    return sympy.exp(-(call.args[0] ** 2) / 2) / sympy.sqrt(2 * sympy.pi)
+
+
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": operator.pow}
 _FUNCTIONS = {
     "exp": sympy.exp, "log": sympy.log, "sqrt": sympy.sqrt, "abs": sympy.Abs, "tan": sympy.tan, "atan": sympy.atan,
     "factorial": sympy.factorial, "gamma": sympy.gamma, "binomial": sympy.binomial,
-    "pnorm": sympy.Function("pnorm", real=True), "qnorm": sympy.Function("qnorm", real=True),
+    "pnorm": sympy.Function("pnorm", positive=True, __dict__={"fdiff": _normal_density}),
+    "qnorm": sympy.Function("qnorm", real=True),
 }  # fmt: skip
 _FUNCTION_NAMES = {function: name for name, function in _FUNCTIONS.items()}
 # A forced rewrite may be false where a factor is negative. The checker weeds those out.
@@ -100,7 +106,9 @@ class Algebra:
         if inside and difference.xreplace(dict.fromkeys(inside, sympy.Dummy())).has(x):
             return None  # As in x + exp(x), on which SymPy can search for a long time.
         try:
-            roots = [self._tree(root) for root in sympy.solve(difference, x, check=False, simplify=False)]
+            # The formulas for the roots of a cubic or a quartic run over a page, and teach nothing.
+            found = sympy.solve(difference, x, check=False, simplify=False, cubics=False, quartics=False)
+            roots = list(map(self._tree, found))
         except (NotImplementedError, UnwritableError):
             return None
         return next((self.simplest(root) for root in roots if agree(root, unknown, self.points)), None)
@@ -185,6 +193,8 @@ class Algebra:
             return Unary("-", name) if sign(name, self.points) < 0 else name
         if base is sympy.pi and "pi" not in self.points[0]:
             return Name("pi")
+        if base.func is sympy.cot:  # SymPy turns a shifted tangent into one.
+            return form("1/tan(u)", u=self._tree(base.args[0]))
         if base.func in _FUNCTION_NAMES:
             return Call(_FUNCTION_NAMES[base.func], tuple(map(self._tree, base.args)))
         if base.is_Add or base.is_Mul or base.is_Pow or base.is_Rational:

@@ -165,8 +165,8 @@ def _canonical_link(
         why = f"Put this value of {math(parameter)} into $theta = {spell(parts.theta)}$."
     if solved is None:
         note = (
-            f"$mu = {spell(mean)}$ has no closed-form solution for {math(parameter)}. The canonical link and the "
-            "variance function exist, but have no formula in $mu$; the link is known through its inverse."
+            f"$mu = {spell(mean)}$ has no simple closed-form solution for {math(parameter)}. The canonical link and "
+            "the variance function exist, but have no simple formula in $mu$; the link is known through its inverse."
         )
         working.notes.append(prose(note))
         return None, None

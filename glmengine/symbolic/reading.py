@@ -15,6 +15,7 @@ ARITIES = dict.fromkeys(_OF_ONE_ARGUMENT, 1) | {"binomial": 2}
 MAX_CONSTANTS = 8
 _LIMITS = Limits(formula_length=1000, formula_depth=30)
 _MAX_NAME_LENGTH = 40
+_LARGEST_BOUND = 1e15
 
 
 @dataclass(frozen=True)
@@ -130,12 +131,13 @@ def _domains(source: Density) -> dict[str, Domain]:
             )
             raise GlmError("invalid_request", detail, field="parameter" if own else "constants")
         if not _is_range(domain):
-            detail = f"The range of {name} needs numbers as its bounds, with the lower below the upper."
+            detail = f"The range of {name} needs numbers as its bounds, with the lower below the upper. "
+            detail += f"Past {_LARGEST_BOUND:g}, use null, which is infinite."
             raise GlmError("invalid_request", detail, field="parameter_range" if own else "constants")
     return domains
 
 
 def _is_range(domain: Domain) -> bool:
-    lower = -math.inf if domain.lower is None else domain.lower
-    upper = math.inf if domain.upper is None else domain.upper
-    return not isinstance(lower, str) and not isinstance(upper, str) and lower < upper
+    given = [bound for bound in (domain.lower, domain.upper) if bound is not None]
+    numbers = [bound for bound in given if not isinstance(bound, str) and abs(bound) <= _LARGEST_BOUND]
+    return numbers == given and (len(numbers) < 2 or numbers[0] < numbers[1])

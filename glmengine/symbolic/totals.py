@@ -62,7 +62,10 @@ class Moments:
 
     @cached_property
     def mean(self) -> Real:
-        return self._expect(lambda y: y) / self.total
+        # Measured from the peak, one side at a time, so that the error is small beside the spread.
+        peak = self._whole.peak
+        above, below = self._expect(lambda y: max(y - peak, 0)), self._expect(lambda y: max(peak - y, 0))
+        return peak + (above - below) / self.total
 
     @cached_property
     def variance(self) -> Real:
@@ -81,15 +84,20 @@ class Moments:
         result = weight(peak) * self._density(peak)
         for direction, bound in ((1, self._upper), (-1, self._lower)):
             y, negligible = peak, 0
-            while y != bound and negligible < 20:
-                if abs(y - peak) == _MOST_TERMS:
-                    ends = (y + 0.5, bound and bound + 0.5) if direction > 0 else (bound and bound - 0.5, y - 0.5)
-                    result += _Stretched(self._density, *ends).integral(weight)
-                    break
+            while y != bound and negligible < 20 and abs(y - peak) < _MOST_TERMS:
                 y += direction
                 result += weight(y) * self._density(y)
                 negligible = negligible + 1 if self._density(y) < 1e-18 * self._density(peak) else 0
+            if y != bound and negligible < 20:
+                result += self._tail(weight, y, direction, bound)
         return result
+
+    def _tail(self, weight: Weight, last: Real, direction: int, bound: Real | None) -> Real:
+        """The sum past `last`: an integral, but term by term near a bound, where a density may bend sharply."""
+        count = 0 if bound is None else int(min(abs(bound - last), _MOST_TERMS))
+        result = sum(weight(y) * self._density(y) for y in (bound - direction * mp.mpf(n) for n in range(count)))
+        ends = last + direction / 2, None if bound is None else bound - direction * (count - 0.5)
+        return result + (_Stretched(self._density, *ends[::direction]).integral(weight) if ends[0] != ends[1] else 0)
 
     @cached_property
     def _whole(self) -> "_Stretched":
@@ -103,14 +111,16 @@ class _Stretched:
     def __init__(self, density: Weight, lower: Real | None, upper: Real | None) -> None:
         self._density, self._lower, self._upper = density, lower, upper
         self._at = cache(self._y_and_height)
-        grid = [math.sinh(step / 6) for step in range(-24, 25)]
-        best = min(range(len(grid)), key=lambda index: self._depth(grid[index]))
-        around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        refined = minimize_scalar(self._depth, bounds=around, options={"xatol": 1e-12}).x
-        self._centre = min(float(refined), grid[best], key=self._depth)
+        self._centre = min((mp.sinh(step / 6) for step in range(-27, 28)), key=self._depth)
+        span = (1 + abs(float(self._centre))) / 5  # Reaches the next point of that grid.
+        for _ in range(3):  # One search finds about eight digits, and a narrow peak far from zero needs more.
+            shift = minimize_scalar(
+                lambda x: self._depth(self._centre + x), bounds=(-span, span), options={"xatol": span * 1e-8}
+            ).x
+            self._centre, span = min(self._centre + float(shift), self._centre, key=self._depth), span * 1e-6
         self.peak = self._at(self._centre)[0]
 
-    def _y_and_height(self, u: float) -> tuple[Real, Real]:
+    def _y_and_height(self, u: Real) -> tuple[Real, Real]:
         lower, upper, grown = self._lower, self._upper, mp.exp(u)
         if lower is None and upper is None:
             y, stretch = mp.sinh(u), mp.cosh(u)
@@ -120,13 +130,13 @@ class _Stretched:
             y, stretch = lower + (upper - lower) * grown / (1 + grown), (upper - lower) * grown / (1 + grown) ** 2
         return y, self._density(y) * stretch
 
-    def _depth(self, u: float) -> float:
+    def _depth(self, u: Real) -> float:
         return math.asinh(min(float(-mp.log(self._at(u)[1])), 1e300))
 
     def integral(self, weight: Weight) -> Real:
         """Adaptive quadrature, spaced by the peak's own width so that a narrow one is not missed."""
         top, width = self._at(self._centre)[1], 1.0
-        while width > 1e-12 and max(self._at(self._centre + side)[1] for side in (width, -width)) < top / 10:
+        while width > 1e-24 and max(self._at(self._centre + side)[1] for side in (width, -width)) < top / 10:
             width /= 4
 
         def integrand(t: float) -> float:

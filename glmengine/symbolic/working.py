@@ -146,12 +146,14 @@ class Working:
 
 
 def _tidy(node: Node) -> Node | None:
-    """What nobody would write out: a function of its own inverse, or brackets between a minus sign and a product."""
+    """What nobody would write out: a function of its own inverse, or brackets that do nothing."""
     match node:
         case Call(outer, (Call(inner, (argument,)),)) if (outer, inner) in _CANCELLING:
             return rebuild(argument, _tidy)
         case Unary("-", Chain(first, rest) as operand) if is_product(operand) and not isinstance(first, Unary):
             return rebuild(Chain(Unary("-", first), rest), _tidy)
+        case Chain(Chain(first, inner_rest) as opening, rest) if is_sum(node) and is_sum(opening):
+            return rebuild(Chain(first, inner_rest + rest), _tidy)
     return None
 
 

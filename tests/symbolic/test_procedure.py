@@ -151,6 +151,16 @@ TYPED = {
         Density("r * exp(-r * (y - s))", "r", POSITIVE, Domain(lower="s"), {"s": REAL}),
         {"r": 2, "s": -1}, stats.expon(-1, 0.5),
     ),
+    "normal with a huge mean": (
+        Density("exp(-(y - m)^2/2)/sqrt(2 * pi)", "m", Domain(lower=-1e12, upper=1e12), REAL), {"m": 2}, stats.norm(2),
+    ),
+    "geometric with a long tail": (
+        Density("p * (1 - p)^y", "p", Domain(lower=0, upper=1e-3), COUNTS), {"p": 1e-4}, stats.geom(1e-4, loc=-1),
+    ),
+    "truncated normal": (
+        Density("exp(-(y - m)^2/2)/(sqrt(2 * pi) * pnorm(m))", "m", REAL, POSITIVE),
+        {"m": 0.5}, stats.truncnorm(-0.5, math.inf, loc=0.5),
+    ),
     "Poisson with a large mean": (
         Density("m^y * exp(-m)/factorial(y)", "m", Domain(lower=1e5, upper=1e6), COUNTS), {"m": 50}, stats.poisson(50),
     ),
@@ -161,15 +171,22 @@ TYPED = {
 def test_a_typed_density_is_derived(case):
     source, point, law = TYPED[case]
     derivation = derive(source)
-    assert (derivation.canonical_link is None) is (case == "logarithmic")
+    assert (derivation.canonical_link is None) is (case in ("logarithmic", "truncated normal"))
     assert_describes(derivation, point, law)
 
 
-def test_a_link_with_no_closed_form_is_null_with_a_reason():
-    derivation = derive(Density("m^y/((exp(m) - 1) * factorial(y))", "m", POSITIVE, FROM_ONE))
+@pytest.mark.parametrize(
+    ("source", "mean"),
+    [
+        (Density("m^y/((exp(m) - 1) * factorial(y))", "m", POSITIVE, FROM_ONE), 2 / (1 - math.exp(-2))),
+        (Density("m^y/(1 + m + m^2 + m^3)", "m", POSITIVE, Domain("integer", 0, 3)), 34 / 15),
+    ],
+)
+def test_a_link_with_no_simple_form_is_null_with_a_reason(source, mean):
+    derivation = derive(source)
     assert derivation.canonical_link is derivation.variance_function is None
-    assert "no closed-form" in derivation.notes[0].text
-    assert at(derivation.mean, m=2) == pytest.approx(2 / (1 - math.exp(-2)))
+    assert "no simple closed-form" in derivation.notes[0].text
+    assert at(derivation.mean, m=2) == pytest.approx(mean)
 
 
 @pytest.mark.parametrize(
