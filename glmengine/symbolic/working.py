@@ -188,7 +188,8 @@ def _simplification(before: Node, after: Node) -> tuple[str, str]:
         return "Log of a reciprocal", "The log of one over a number is minus its log: $log(1/u) = -log(u)$."
     if any((power := as_power(part)) and as_power(power[0]) for part in walk(before)):
         return "Power of a power", "To raise a power to a power, multiply the exponents: $(u^r)^s = u^(r * s)$."
-    if any(is_sum(part) and any(Term.of(p).below for p in walk(part)) for part in walk(before)):
+    lost_sums = [part for part in walk(before) if is_sum(part) and not mentions(after, part)]
+    if any(Term.of(part).below for lost in lost_sums for part in walk(lost)):
         return "Simplify", "Put each sum over a common denominator, and cancel what appears above and below the line."
     divisors = [
         operand for part in walk(before) if isinstance(part, Chain) for sign, operand in part.rest if sign == "/"
