@@ -35,29 +35,32 @@ async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[by
 async def received_file(request: Request, vault: Vault, limit: int) -> AsyncIterator[bytes | Path]:
     """The body as bytes if it is small, and otherwise as a file that lasts for the `with` block."""
     held: list[bytes] = []
-    size = 0
+    received = written = 0
     with vault.spool() as path:
 
         def spill() -> None:
-            vault.require_room(size)
+            nonlocal written
+            vault.require_room(received - written)
             with path.open("ab") as file:
+                if file.tell() != written:  # Another worker took this one for dead, and swept the start away.
+                    raise ServiceError("unavailable", "The upload was interrupted, and nothing was stored. Try again.")
                 file.writelines(held)
             held.clear()
+            written = received
 
         async for chunk in chunks(request, limit, "max_upload_bytes"):
             held.append(chunk)
-            size += len(chunk)
-            if size > SPOOL_BYTES:
+            received += len(chunk)
+            if received - written > SPOOL_BYTES:
                 await run_in_threadpool(spill)
-                size = 0
-        if path.exists():
-            await run_in_threadpool(spill)
-            try:
-                yield path
-            finally:
-                await run_in_threadpool(path.unlink)  # Slow for a large file.
-        else:
+        if not written:
             yield b"".join(held)
+            return
+        await run_in_threadpool(spill)
+        try:
+            yield path
+        finally:
+            await run_in_threadpool(path.unlink, missing_ok=True)  # Slow for a large file.
 
 
 def _too_large(limit: int, setting: str) -> GlmError:

@@ -23,12 +23,13 @@ class Calls:
         self._threads = ThreadPoolExecutor(shop.settings.max_calls, "call")
         self._count = 0
 
-    async def run(self, request: Request, task: Callable[[Work], T]) -> T:
-        """Call this once the request's body has been read."""
+    async def run(self, request: Request, task: Callable[[Work], T], *, of_file: bool = False) -> T:
+        """Call this once the request's body has been read. Work on a file cannot be a job, so it gets a job's time."""
         settings = self._shop.settings
         if self._count >= settings.max_calls:
             raise ServiceError("overloaded", "The service is busy. Try again shortly, or send this as a job.")
-        work = Work(self._shop, settings.request_seconds, access=request.scope["access"], patience=QUEUE_SECONDS)
+        seconds = settings.job_seconds if of_file else settings.request_seconds
+        work = Work(self._shop, seconds, access=request.scope["access"], patience=QUEUE_SECONDS)
 
         def perform() -> T:
             with work:

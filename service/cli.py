@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from fastapi import FastAPI
 from pydantic import ValidationError
+from sqlalchemy.exc import ArgumentError
 
 from service import logs
 from service.problems import ServiceError
@@ -56,7 +57,7 @@ def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     try:
         Catalogue(settings).close()  # Migrates before any worker starts, and fails where it can be told plainly.
-    except (ServiceError, OSError) as error:
+    except (ServiceError, OSError, ImportError, ArgumentError) as error:
         sys.exit(f"glmengine: cannot open the store in {settings.data_dir}: {error}")
     with ExitStack() as stack:
         if settings.workers > 1:

@@ -35,7 +35,13 @@ async def _services(request: Request) -> Services:
 
 
 AppServices = Annotated[Services, Depends(_services)]
-ModelReference = Annotated[str, Path(description="A model's id, or an alias.", examples=["example"])]
+
+
+def model_reference(example: str) -> object:
+    return Path(description="A model's id, or an alias.", examples=[example])
+
+
+ModelReference = Annotated[str, model_reference("example")]
 
 
 def _model(id: ModelReference, services: AppServices) -> StoredModel:

@@ -14,7 +14,8 @@ Upload a table, fit a generalized linear model with an R formula, and predict fr
   the cause and the cure.
 - A reply never holds NaN or infinity. It holds `null`, with the reason in a `status` or in `warnings`.
 - Ids are hashes: the same table and request give the same model, from the cache.
-- The examples use the dataset and the alias that the examples of `upload_dataset`, `fit` and `set_alias` make.
+- To run the examples on a model, send the example of `fit`, and with `set_alias` point `example` at the id that it
+  gives. `rates` stands for the same fit with the `poisson` family.
 """
 TAGS = {
     "Datasets": "Tables, stored under the hash of their contents.",

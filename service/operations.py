@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, getdoc
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from service.access import Access
-from service.dependencies import ModelReference, services_of
+from service.dependencies import model_reference, services_of
 from service.jobs import OPERATIONS, Operation
 from service.problems import problems
 from service.routing import Route
@@ -23,8 +23,12 @@ def operation(
     access: Access = "full",
     shortcut: Recall | None = None,
     errors: tuple[int, ...] = (),
+    example: str = "example",
 ) -> Callable[[F], F]:
-    """For a function of (body, work), or of (body, stored model, work) if the path has `{id}`."""
+    """For a function of (body, work), or of (body, stored model, work) if the path has `{id}`.
+
+    `errors` are further statuses to document, and `example` is the alias that the documented example runs on.
+    """
 
     def declare(function: F) -> F:
         hints = get_type_hints(function)
@@ -36,7 +40,7 @@ def operation(
 
         parameters: dict[str, Any] = {"request": Request, "body": declared.request}
         if declared.takes_model:
-            parameters["id"] = ModelReference
+            parameters["id"] = Annotated[str, model_reference(example)]
         endpoint.__signature__ = Signature(  # type: ignore[attr-defined]
             [Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind) for name, kind in parameters.items()]
         )

@@ -14,6 +14,8 @@ from glmengine.errors import GlmError
 from service.problems import invalid_request
 
 Body = TypeVar("Body", bound=BaseModel)
+MAX_OPTION_BYTES = 16 * 2**20
+MAX_FAULTS = 10_000  # Listing more would take far more memory than the body did.
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _NULL = Raw(b"null")
 
@@ -35,8 +37,13 @@ def parse(data: bytes | bytearray, schema: type[Body]) -> Body:
     set_aside: list[Raw] = []
     try:
         rest = msgspec.json.encode(_lift(data, schema, set_aside))
+        if len(rest) > MAX_OPTION_BYTES:
+            raise GlmError("too_large", f"Apart from its tables, a request may have {MAX_OPTION_BYTES:,} bytes.")
         return schema.model_validate_json(rest, context=set_aside)
     except ValidationError as error:
+        if error.error_count() > MAX_FAULTS:
+            detail = f"{error.error_count():,} fields or items are unknown or of the wrong type. /docs has the schema."
+            raise GlmError("invalid_request", detail) from None
         raise invalid_request(error.errors(include_url=False, include_input=False)) from None
     except RecursionError:
         raise GlmError("too_large", "The body's JSON is nested far deeper than any request needs.") from None

@@ -1,6 +1,7 @@
 """Every setting, defined once. Each is a flag of `glmengine serve` and a GLMENGINE_* variable."""
 
 import os
+import re
 from contextlib import suppress
 from functools import cached_property
 from ipaddress import ip_address
@@ -28,7 +29,14 @@ def _hard_to_guess(key: SecretStr) -> SecretStr:
     return key
 
 
+def _as_browsers_send_it(origin: str) -> str:
+    if not re.fullmatch(r"\w+://[^/*\s]+/?", origin):
+        raise ValueError("an origin is a scheme and a host, such as https://dashboard.example.com")
+    return origin.removesuffix("/").lower()
+
+
 CommaList = Annotated[list[T], NoDecode, BeforeValidator(_split)]
+Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 Key = Annotated[SecretStr, AfterValidator(_hard_to_guess)]
 
 
@@ -76,7 +84,7 @@ class Settings(BaseSettings):
     """Keys that may predict and read, and see no training rows."""
     allowed_hosts: CommaList[str] = []
     """Host names that callers may use, besides loopback. Default: any when keys are needed, else none."""
-    cors_origins: CommaList[str] = []
+    cors_origins: CommaList[Origin] = []
     """Origins whose pages may call the API, such as https://dashboard.example.com."""
 
     quota_bytes: ByteSize | None = None
@@ -100,9 +108,9 @@ class Settings(BaseSettings):
     """Jobs that may wait. More get 429."""
 
     request_seconds: PositiveFloat = 600
-    """Deadline for a call that is not a job."""
+    """Deadline for a call that could have been a job."""
     job_seconds: PositiveFloat = 86_400
-    """Longest that a job may run."""
+    """Longest that a job, an upload or a bulk prediction may run."""
     body_idle_seconds: PositiveFloat = 30
     """Longest pause in a request's body."""
     lease_seconds: PositiveFloat = 20

@@ -11,6 +11,7 @@ from service.ingest import read_file
 from service.problems import problems
 from service.routing import READ, api_router
 from service.schemas import Deleted, Notice, Page, Paging, Reply, Timestamp
+from service.store import Record
 from service.uploads import FileOptions, file_body, memory_to_read
 from service.work import Work
 
@@ -46,6 +47,14 @@ class DatasetPage(Page):
     datasets: list[Dataset]
 
 
+def _describe(row: Record, request: Request) -> Dataset:
+    dataset = Dataset.model_validate(row)
+    if request.scope["access"] != "full":
+        for note in dataset.notes:
+            note.message = "Notes may quote cells, so only a full key sees their words."
+    return dataset
+
+
 @router.post("/datasets", responses=problems(507), openapi_extra=file_body(EXAMPLE_FILE, required=True))
 async def upload_dataset(request: Request, options: Annotated[FileOptions, Query()], services: AppServices) -> Dataset:
     """Store a table. The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow IPC, JSON or JSON Lines, gzipped or
@@ -59,20 +68,20 @@ async def upload_dataset(request: Request, options: Annotated[FileOptions, Query
             row = work.store.datasets.add(reading, work.check)
             return Dataset.model_validate({**row._asdict(), "notes": reading.notes})
 
-        return await services.calls.run(request, store)
+        return await services.calls.run(request, store, of_file=True)
 
 
 @router.get("/datasets", openapi_extra=READ)
-def list_datasets(paging: Annotated[Paging, Query()], services: AppServices) -> DatasetPage:
+def list_datasets(request: Request, paging: Annotated[Paging, Query()], services: AppServices) -> DatasetPage:
     """List the datasets, newest first."""
     rows, total = services.store.datasets.page(paging.offset, paging.limit)
-    return DatasetPage.model_validate({"datasets": rows, "total": total})
+    return DatasetPage(datasets=[_describe(row, request) for row in rows], total=total)
 
 
 @router.get("/datasets/{id}", responses=problems(404), openapi_extra=READ)
-def get_dataset(id: DatasetId, services: AppServices) -> Dataset:
+def get_dataset(request: Request, id: DatasetId, services: AppServices) -> Dataset:
     """Describe a dataset's columns. No rows are returned."""
-    return Dataset.model_validate(services.store.datasets.get(id))
+    return _describe(services.store.datasets.get(id), request)
 
 
 @router.delete("/datasets/{id}", responses=problems(404))

@@ -172,16 +172,17 @@ class ColumnWarning(StrictRequest):
 
 
 class ModelDocument(StrictRequest):
-    """What `export_model` gives and `import_model` takes: coefficients, levels and knots, and no rows."""
+    """What `export_model` gives and `import_model` takes: coefficients, their covariance, levels and knots."""
 
     format: Literal["glmengine-model"]
     notes: list[ColumnWarning]
     model: Annotated[msgspec.Raw, Unparsed({"type": "object", "additionalProperties": True})]
 
 
-@router.get("/models/{id}/export", response_model=ModelDocument, responses=problems(404), openapi_extra=READ)
+@router.get("/models/{id}/export", response_model=ModelDocument, responses=problems(404))
 def export_model(stored: PathModel) -> Response:
-    """The model as one JSON document, which another service can import to give the same predictions."""
+    """The model as one JSON document, which another service can import to give the same predictions.
+    It needs a full key, because a separated fit's document describes the rows that were separated."""
     notes = [ColumnWarning.model_validate(note, from_attributes=True).model_dump() for note in stored.notes]
     document = {"format": "glmengine-model", "notes": notes, "model": msgspec.Raw(stored.model.to_json())}
     return json_response(msgspec.json.encode(document))

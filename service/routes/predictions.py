@@ -130,7 +130,7 @@ async def predict_bulk(
             work.reserve_more(table.n_rows * BYTES_PER_ROW[format])
             return write_table(_as_arrow(options.apply(stored, table, work.runtime)), format)
 
-        content = await services.calls.run(request, answer)
+        content = await services.calls.run(request, answer, of_file=True)
     return Response(memoryview(content).cast("B"), media_type=MEDIA_TYPES[format], headers={"X-Model-Id": stored.id})
 
 

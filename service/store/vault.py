@@ -89,7 +89,8 @@ class Vault:
         days = self._settings.retention_days
         if days and time() - row.renewed_at > days * 86_400 / 100:
             with self._catalogue.write() as connection:
-                connection.execute(update(table).where(table.c.id == row.id).values(renewed_at=time()))
+                if not connection.execute(update(table).where(table.c.id == row.id).values(renewed_at=time())).rowcount:
+                    raise ServiceError("unavailable", f"{row.id} expired just as it was asked for. Send it again.")
 
     def remove(
         self, table: Table, which: ColumnElement[bool], allow: Callable[[Connection], None] | None = None

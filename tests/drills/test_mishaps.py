@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from service.bodies import SPOOL_BYTES
 from tests.drills.server import FIT, ONE_ROW, Server, table_file, until
 
 SLOW_FIT = {**FIT, "formula": "y ~ (. - group)^2 * group", "link": "cauchit"}
@@ -39,6 +40,15 @@ def test_an_upload_that_is_cut_off_stores_nothing(server):
         until(server.spooled)
     until(lambda: not server.spooled())
     assert count(server, "datasets") == before
+
+
+def test_an_upload_whose_start_was_swept_away_is_refused(server):
+    file = table_file(1, 500_000)
+    with open_request(server, "/v1/datasets", len(file), file[:-1]) as connection:
+        until(lambda: any(path.stat().st_size > SPOOL_BYTES for path in server.spooled()))
+        server.spooled()[0].unlink()
+        connection.sendall(file[-1:])
+        assert connection.makefile("rb").readline().startswith(b"HTTP/1.1 503")
 
 
 @pytest.mark.parametrize("trickle", [b"", b"1\n"])

@@ -28,9 +28,11 @@ def client(start):
 
 @pytest.fixture
 def example(client):
-    """The model that the OpenAPI examples use, under the alias `example`."""
+    """The model that the OpenAPI examples use, under the alias `example`. `rates` is its Poisson twin."""
     model = client.post("/v1/models", json=EXAMPLE_FIT).raise_for_status().json()
     client.put("/v1/aliases/example", json={"model_id": model["id"]}).raise_for_status()
+    rates = client.post("/v1/models", json={**EXAMPLE_FIT, "family": "poisson"}).raise_for_status().json()
+    client.put("/v1/aliases/rates", json={"model_id": rates["id"]}).raise_for_status()
     return model
 
 

@@ -19,7 +19,7 @@ ROUTES = [route for router in ROUTERS for route in router.routes if route.path.s
 OPEN_TO_READ_KEYS = {
     *("list_links", "get_link", "evaluate_link", "list_families", "get_family", "evaluate_family"),
     *("derive_family", "derive"),
-    *("list_datasets", "get_dataset", "list_models", "get_model", "export_model", "predict", "predict_bulk"),
+    *("list_datasets", "get_dataset", "list_models", "get_model", "predict", "predict_bulk"),
     *("list_aliases", "get_alias", "get_alias_history", "get_metrics", "get_storage"),
 }
 
@@ -49,6 +49,14 @@ def test_a_read_key_predicts_only_for_rows_that_it_sends(start):
     ok(client.post(path, json=AT_TEN))
     assert refusal(client.post(path, json=training)) == (403, "forbidden")
     assert refusal(client.post(f"{path}/bulk", params=training)) == (403, "forbidden")
+
+
+def test_a_read_key_sees_no_cell_in_a_datasets_notes(start):
+    client = start(api_keys=FULL, read_keys=READ)
+    file = b"x\n" + b"1\n2\n" * 20 + b"Zebulon\n3\n"
+    dataset = ok(client.post("/v1/datasets", content=file, headers=bearer(FULL)))["id"]
+    for path in ("/v1/datasets", f"/v1/datasets/{dataset}"):
+        assert ["Zebulon" in client.get(path, headers=bearer(key)).text for key in (FULL, READ)] == [True, False]
 
 
 def test_off_loopback_a_key_is_made_once_and_lasts_until_one_is_set(start, capsys, tmp_path):

@@ -33,6 +33,12 @@ def test_a_limit_refuses_just_past_its_value(start, setting, enough, path, body)
     ok(start(**{setting: enough}).post(path, content=body()))
 
 
+def test_a_flood_of_options_is_refused(client):
+    assert refusal(client.post("/v1/models", json={**LINE, "filter": " " * 17 * MIB})) == (413, "too_large")
+    reply = client.post("/v1/models", json={**LINE, "link_options": {"shapes": [""] * 20_000}})
+    assert "20,000" in reply.json()["detail"]
+
+
 def test_deep_json_is_refused(client):
     body = b'{"formula": "y ~ x", "columns": ' + b"[" * 100_000 + b"]" * 100_000 + b"}"
     assert refusal(client.post("/v1/models", content=body)) == (413, "too_large")
