@@ -76,7 +76,8 @@ def _batch_rows(schema: pa.Schema) -> int:
 def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.RecordBatch]], size: int) -> Cells:
     with _readable(format):
         names, types = schema.names, schema.types
-    usable = [position for position, type in enumerate(types) if _is_usable(type)]
+    # pandas saves its row labels under such names; they would pass for a predictor.
+    usable = [at for at, type in enumerate(types) if _is_usable(type) and not names[at].startswith("__index_level_")]
     notes = [
         Note(
             "column_left_out",

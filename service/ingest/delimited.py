@@ -68,6 +68,11 @@ class DelimitedFile:
         # A number takes about twice the room as text that it does in memory.
         return Cells(self.names, self._batches, "text", dots, self.notes, self.source.size // 2)
 
+    @property
+    def _blank_is_row(self) -> bool:
+        """A spreadsheet saves the empty cell of a lone column as a blank line."""
+        return self.keep_empty_rows and len(self.names) == 1
+
     def _head(self) -> list[str]:
         head: list[str] = []
         size = used = 0
@@ -133,7 +138,9 @@ class DelimitedFile:
         reader = pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(column_names=keys, block_size=block, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=not self._blank_is_row
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(keys, pa.string()),
                 null_values=["NA"],
@@ -220,7 +227,9 @@ class DelimitedFile:
                     if (to_skip := to_skip - 1) >= 0:
                         continue
                     n_filled += 1
-                elif not row or not (len(self.names) == 1 or (self.keep_empty_rows and len(row) > 1)):
+                elif not (
+                    self._blank_is_row or (len(row) == len(self.names) and (self.keep_empty_rows or len(row) == 1))
+                ):
                     continue
                 waiting.append((row, self.first_line + reader.line_num, is_filled))
                 while waiting and n_filled - waiting[0][2] >= footer:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from glmengine.errors import GlmError, quoted
 from service.ingest.cells import Cells
-from service.ingest.evidence import spell
+from service.ingest.evidence import is_tidy, spell
 from service.ingest.options import FileLimits, Kind
 
 Json = bytes | msgspec.Raw
@@ -21,6 +21,7 @@ Columns = dict[str, list[Any]]
 COLUMNS = msgspec.json.Decoder(Columns)
 ROWS = msgspec.json.Decoder(list[dict[str, Any]])
 ROW = msgspec.json.Decoder(dict[str, Any])
+LABELLED = msgspec.json.Decoder(dict[str, dict[str, Any]])
 FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 PLAIN_TYPES: dict[Kind, set[type]] = {
@@ -75,6 +76,11 @@ def _decode_file(document: bytes, limits: FileLimits) -> Columns:
             return _transpose(ROWS.decode(fields[name]), limits)
         if name == "columns" and opening.startswith(b"{"):
             return _decode_columns(fields[name])
+    if fields and all(opening.startswith(b"{") for opening in openings.values()):  # As pandas writes by default.
+        by_label = LABELLED.decode(document)
+        labels = dict.fromkeys(chain.from_iterable(by_label.values()))
+        limits.check("document_cells", len(labels) * len(by_label), "cells in the table")
+        return {name: [cells.get(label) for label in labels] for name, cells in by_label.items()}
     if any(opening.startswith(b"[") for opening in openings.values()):
         return _decode_columns(document)
     return _transpose([ROW.decode(document)], limits)
@@ -125,7 +131,7 @@ def plain_columns(columns: Columns, kinds: Mapping[str, Kind]) -> Columns | None
         if values is None or not PLAIN_TYPES[kind].issuperset(map(type, values)):
             return None
         for value in values:
-            if (type(value) is str and value != value.strip()) or (type(value) is int and abs(value) > 2**53):
+            if (type(value) is str and not is_tidy(value)) or (type(value) is int and abs(value) > 2**53):
                 return None
     return {name: columns[name] for name in kinds} or None
 

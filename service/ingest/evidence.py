@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from unicodedata import is_normalized
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from service.ingest.cells import Mask, mask, matches, text_bytes, without
 
 MISSING_WORDS = ("NA", "N/A", "NaN", "null", "#N/A")
 ANY_CASE_MISSING = pa.array([word.lower() for word in MISSING_WORDS])
+INVISIBLE = "\u200b\ufeff"
 BOOLEANS = pa.array(["false", "true"])
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
@@ -62,7 +64,7 @@ class Drafter:
 
     def survey(self, cells: pa.Array) -> tuple[pa.Array, Evidence]:
         draft, decimal = self._draft(cells)
-        evidence = Evidence(Counter(row=len(draft), null=draft.null_count))
+        evidence = Evidence(Counter(row=len(draft), null=draft.null_count, spelt=pa.types.is_string(cells.type)))
         if draft.null_count < len(draft):
             if draft.type == TEXT:
                 self._tally_words(draft, evidence)
@@ -97,7 +99,10 @@ class Drafter:
         return marks[0] if len(marks) == 1 and numbers.shows_decimal(cells, marks[0]) else None
 
     def _words(self, cells: pa.DictionaryArray) -> pa.DictionaryArray:
-        words = pc.utf8_trim_whitespace(cells.dictionary)
+        words = cells.dictionary
+        if text_bytes(words)[1].max(initial=0) > 127:  # Words that look the same must be one level.
+            words = pc.utf8_normalize(pc.replace_substring_regex(words, f"[{INVISIBLE}]", ""), "NFC")
+        words = pc.utf8_trim_whitespace(words)
         return recode(cells, without(words, mask(pc.is_in(words, self.missing))))
 
     def _tally_words(self, draft: pa.DictionaryArray, evidence: Evidence) -> None:
@@ -143,6 +148,11 @@ def _tally_values(draft: pa.Array, decimal: str, evidence: Evidence) -> None:
     elif kind == "number":
         early = values[:256].to_numpy()
         counts[f"only {decimal}"] = int(decimal == "," or (early != np.floor(early)).any())
+
+
+def is_tidy(word: str) -> bool:
+    """Whether drafting leaves the word as it is."""
+    return word == word.strip() and (word.isascii() or (is_normalized("NFC", word) and set(INVISIBLE).isdisjoint(word)))
 
 
 def recode(cells: pa.DictionaryArray, words: pa.Array) -> pa.DictionaryArray:

@@ -43,7 +43,7 @@ def find_delimiter(lines: list[str]) -> str:
             spaced_numbers = all(NUMBER.fullmatch(line.strip()) for line in lines[1:]) and all(
                 re.fullmatch(r"\d{3}([.,]\d+)?", cell) for row in rows[1:] for cell in row[1:]
             )
-            if _numbers(rows[-1]) and not spaced_numbers:
+            if all(map(_numbers, rows[1:])) and not spaced_numbers:
                 return " "
     return best or ","
 
@@ -72,7 +72,8 @@ def find_header(rows: list[Row]) -> int:
         sparse = 2 * count <= usual and not has_row_names
         set_apart = over_words and count < counts[following] and (following > position + 1 or len(row) < usual - 1)
         comment = over_words and row[0].startswith("#") and (len(row) != usual or row[0].startswith("# "))
-        if not (sparse or set_apart or comment):
+        labelled = count < usual and row[0].rstrip().endswith(":")
+        if not (sparse or set_apart or comment or labelled):
             return position
     return used[0]
 

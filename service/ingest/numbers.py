@@ -12,7 +12,10 @@ UNITS = CURRENCIES + "%"
 LETTERS = np.array([bytes([byte]).isalpha() for byte in range(256)])
 
 _GAP = "[ '’]"
-_DRESSED = rf"\(?[-+−]?(?:[{CURRENCIES}] ?)?[-+−]?[.,]?\d[\d.,'’ ]*(?:[eE][-+−]?\d+|-?(?: ?[{UNITS}])?)\)?|[-+]?(?i:inf|infinity)"
+_DRESSED = (
+    rf"\(?[-+−]?(?:[{CURRENCIES}] ?)?[-+−]?[.,]?\d[\d.,'’ ]*"
+    rf"(?:[eE][-+−]?\d+|-?(?: ?[{UNITS}])?)\)?|[-+]?(?i:inf|infinity)"
+)
 _FRACTION = r"(?:{0}\d*)?|{0}\d+"
 _INDIAN = r"[1-9]\d?(?:,\d\d)+,\d{3}"
 

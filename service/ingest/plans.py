@@ -153,10 +153,8 @@ class _Column:
             self._note_stray("numbers", stray)
             plan = self.as_text()
             # The engine refuses such a column outside factor(), and must be able to see that it is mostly numbers.
-            plan.decimal = None if seen["%"] else decimal
+            plan.decimal = decimal if (self._units() or seen["ledger_minus"]) and not seen["%"] else None
             return plan
-        if self.file.cells.origin == "json":
-            self._note("quoted_numbers", "holds numbers in quotes, read as numbers. For codes, use factor().")
         return self._as_number(decimal)
 
     def _as_number(self, decimal: str) -> Plan:
@@ -164,6 +162,8 @@ class _Column:
         exact = seen["inexact"] and not seen["not_integer"] and not seen["past_int64"]
         plan = self._plan("number", pa.int64() if exact else pa.float64())
         plan.decimal = decimal
+        if self.file.cells.origin == "json" and seen["number"] and seen["spelt"]:
+            self._note("quoted_numbers", "holds numbers in quotes, read as numbers. For codes, use factor().")
         if seen["inexact"] and not exact:
             self._note(
                 "rounded", "has integers of over 15 digits, which were rounded. If ids, list it in `text_columns`."

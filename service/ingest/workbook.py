@@ -37,7 +37,7 @@ def sheet_as_csv(source: Source, options: ReadOptions, limits: FileLimits) -> tu
         raise GlmError("invalid_file", f"The xlsx file is damaged or cut short ({quoted(error, 200)}).") from None
     decimal = options.decimal or "."
     doubtful = any(isinstance(cell, str) and THOUSANDS.search(cell) for row in grid for cell in row)
-    rows = ([_spell(cell, decimal, doubtful) for cell in row] if row.count("") < len(row) else [] for row in grid)
+    rows = ([_spell(cell, decimal, doubtful) for cell in row] for row in grid)
     notes = [Note("sheet", f"The sheet {quoted(name)} was read.")] if others else []
     return write_rows(rows, ","), "likely" if doubtful else "decimal", notes
 

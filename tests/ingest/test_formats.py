@@ -105,6 +105,9 @@ WRITERS = {
     "json rows": lambda table: b"\n " + encode(table.to_pylist()),
     "json as in a request": lambda table: encode({"columns": table.to_pydict()}),
     "json under a name": lambda table: encode({"data": table.to_pylist()}).decode().encode("utf-16"),
+    "json by row label": lambda table: encode(
+        {name: dict(enumerate(cells)) for name, cells in table.to_pydict().items()}
+    ),
     "json lines": lambda table: b"\r\n".join(map(encode, table.to_pylist())),
 }
 
@@ -114,7 +117,7 @@ WRITERS = {
 def test_every_format_gives_one_table_and_one_id(format, pack):
     reading = read_file(pack(WRITERS[format](TABLE)))
     assert reading.table().to_pydict() == COLUMNS
-    assert [column.type for column in reading.columns] == ["number", "number", "text", "text", "boolean", "date", "date", "number"]
+    assert " ".join(column.type for column in reading.columns) == "number number text text boolean date date number"
     assert [column.n_missing for column in reading.columns] == [1, 1, 1, 1, 1, 1, 2, 4]
     assert dataset_id(reading.table()) == dataset_id(read_inline(encode(COLUMNS), None).table())
 
@@ -169,6 +172,12 @@ def test_in_json_only_null_is_missing():
     assert read_inline(None, rows).table().to_pydict() == {"a": ["NA", "", None], "b": ["1", "NaN", "2"]}
 
 
+def test_quoted_numbers_are_numbers_and_say_so():
+    reading = read_inline(b'{"a": ["1", "2"], "b": [1, 2]}', None)
+    assert reading.table().to_pydict() == {"a": [1, 2], "b": [1, 2]}
+    assert [(note.code, note.column) for note in reading.notes] == [("quoted_numbers", "a")]
+
+
 def test_a_long_line_of_json_keeps_its_accents():
     for shift in ("", "x"):
         word = shift + "é" * 100
@@ -176,7 +185,7 @@ def test_a_long_line_of_json_keeps_its_accents():
 
 
 def test_digits_that_a_typed_file_calls_text_stay_text():
-    reading = read_file(as_parquet(pa.table({"code": ["1", "2"], "tags": [[1], []]})))
+    reading = read_file(as_parquet(pa.table({"code": ["1", "2"], "tags": [[1], []], "__index_level_0__": [4, 9]})))
     assert reading.table().to_pydict() == {"code": ["1", "2"]}
     assert [note.code for note in reading.notes] == ["column_left_out"]
 
@@ -242,11 +251,19 @@ def test_new_rows_in_a_file_keep_their_places_and_their_codes():
     kinds = {"land": "text", "x": "number"}
     table = read_file(b"land,x\nNA,007\n,\nTotal,NA\n", kinds=kinds, na_codes=["land"]).table()
     assert table.to_pydict() == {"land": ["NA", None, "Total"], "x": [7, None, None]}
+    assert read_file(b"x\n1\n\n3\n", kinds={"x": "number"}).table()["x"].to_pylist() == [1, None, 3]
     assert read_file(b"x\n1\n2\n", kinds={}).n_rows == len(read_new_rows(None, b"[{}, {}]", {})) == 2
 
 
 @pytest.mark.parametrize(
-    "row", [{"x": 1, "g": "a"}, {"x": None, "g": None}, {"x": "1.5", "g": 2.0}, {"X": 2**60 + 1, "g": " a"}]
+    "row",
+    [
+        {"x": 1, "g": "a"},
+        {"x": None, "g": None},
+        {"x": "1.5", "g": 2.0},
+        {"x": 1, "g": "u\u0308"},
+        {"X": 2**60 + 1, "g": " a"},
+    ],
 )
 def test_the_shortcut_for_a_few_rows_changes_nothing(row):
     kinds = {"x": "number", "g": "text"}

@@ -61,6 +61,8 @@ SAVED_AS = {
     "padded title": "Survey,,\n,,\n" + CLEAN,
     "labelled title": "Exported,2024-01-01,\n,,\n" + CLEAN,
     "title over semicolons": "Spending, by city, in euros\n" + GERMAN,
+    "labels above": "Name:,Bob\nDate:,today\n\n" + CLEAN,
+    "decomposed accents": CLEAN.replace("ü", "u\u0308").replace("José", "José\u200b"),
     "comments": "# a, b, c\n" * 100 + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "padding": CLEAN.replace(",", " , "),
@@ -193,7 +195,7 @@ def test_listed_missing_values():
 
 
 def test_a_stray_word_leaves_text_whose_numbers_the_engine_can_see():
-    reading = read(file_of(["1.901,5", "2,5", "12O0"], ";"))
+    reading = read(file_of(["1.901,5 €", "2,5 €", "12O0"], ";"))
     assert reading.table()["x"].to_pylist() == ["1901.5", "2.5", "12O0"]
     assert "'12O0' in row 3" in reading.notes[-1].message
 
