@@ -10,7 +10,7 @@ from msgspec import Struct
 from scipy import special
 
 from glmengine.errors import GlmError, quoted
-from glmengine.numerics import POSITIVE, REAL, UNIT, Array, Interval, Values, kernel
+from glmengine.numerics import POSITIVE, REAL, UNIT, Array, Interval, Values, erfcx, kernel
 from glmengine.options import choose, read_options
 
 
@@ -252,11 +252,26 @@ class Logit(ProbabilityLink, frozen=True):
         return np.asarray(special.logit(mu))
 
     def probability(self, eta: Array) -> Probability:
-        log_of_larger = -np.log1p(np.exp(-np.abs(eta)))
-        log = log_of_larger + np.minimum(eta, 0.0)
-        log_complement = log_of_larger - np.maximum(eta, 0.0)
-        mu, complement = np.exp(log), np.exp(log_complement)
-        return Probability(log, log_complement, complement, mu, complement - mu)
+        odds = np.exp(-np.abs(eta))  # Of the less likely outcome, so it cannot overflow.
+        return Probability(*_logistic(eta, odds, np.log1p(odds)))
+
+
+@kernel
+def _logistic(eta: Array, odds: Array, log1p_odds: Array) -> tuple[Array, Array, Array, Array, Array]:
+    log, log_complement, complement, mu, bend = _five_like(eta)
+    for i in range(len(eta)):
+        larger = 1 / (1 + odds[i])
+        smaller, below = odds[i] * larger, eta[i] < 0
+        log[i] = (eta[i] if below else 0.0) - log1p_odds[i]
+        log_complement[i] = (0.0 if below else -eta[i]) - log1p_odds[i]
+        mu[i], complement[i] = (smaller, larger) if below else (larger, smaller)
+        bend[i] = complement[i] - mu[i]
+    return log, log_complement, complement, mu, bend
+
+
+@kernel
+def _five_like(x: Array) -> tuple[Array, Array, Array, Array, Array]:
+    return np.empty_like(x), np.empty_like(x), np.empty_like(x), np.empty_like(x), np.empty_like(x)
 
 
 @register
@@ -271,7 +286,7 @@ class Probit(ProbabilityLink, frozen=True):
 
     def probability(self, eta: Array) -> Probability:
         z = np.minimum(np.abs(eta), 1e150) * math.sqrt(0.5)  # Keeps z² finite; the tail vanished long before.
-        lifted_tail = 0.5 * special.erfcx(z)  # The tail times exp(z²), which cannot underflow.
+        lifted_tail = 0.5 * erfcx(z)  # The tail times exp(z²), which cannot underflow.
         log_tail = np.log(lifted_tail) - z * z
         return _from_tail(eta, log_tail, np.exp(log_tail), 1 / math.sqrt(2 * math.pi) / lifted_tail, -eta)
 

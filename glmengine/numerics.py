@@ -26,6 +26,12 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiler(function))
 
 
+def elementwise(function: Callable[..., float]) -> Callable[..., Array]:
+    """Compile a formula for one row into a NumPy function, which makes one sweep instead of one for each operator."""
+    signature = numba.float64(*[numba.float64] * function.__code__.co_argcount)
+    return cast(Callable[..., Array], numba.vectorize([signature], cache=True)(function).ufunc)
+
+
 class Interval(NamedTuple):
     """The numbers strictly between two ends."""
 
@@ -77,6 +83,34 @@ def at_counts(function: Callable[[Array], Array], counts: Array) -> Array:
     if largest < len(counts) / 2 and ((index := counts.astype(np.intp)) == counts).all():
         return function(np.arange(largest + 1))[index]
     return function(counts)
+
+
+def _erfcx_polynomial() -> Array:
+    """With s = 2z/(z + 4), (1 + 2z) erfcx(z) is 1 + s P(s − 1) to 15 digits, for a P of degree 21."""
+    s = 1 + np.polynomial.chebyshev.chebpts1(400)
+    z = 4 * s / (2 - s)
+    series = np.polynomial.chebyshev.chebfit(s - 1, ((1 + 2 * z) * special.erfcx(z) - 1) / s, 21, w=s)
+    return np.array(np.polynomial.chebyshev.cheb2poly(series)[::-1])
+
+
+_ERFCX = _erfcx_polynomial()
+
+
+@kernel
+def erfcx(z: Array) -> Array:
+    """exp(z²) erfc(z) for z ≥ 0. Unlike SciPy's it has no branches, and so runs on many numbers at once."""
+    result, t = np.zeros(len(z)), np.empty(512)
+    for start in range(0, len(z), 512):
+        x, value = z[start : start + 512], result[start : start + 512]
+        for i in range(len(x)):
+            t[i] = (x[i] - 4) / (x[i] + 4)
+        for k in range(0, len(_ERFCX), 2):
+            first, second = _ERFCX[k], _ERFCX[k + 1]
+            for i in range(len(x)):
+                value[i] = (value[i] * t[i] + first) * t[i] + second
+        for i in range(len(x)):
+            value[i] = (1 + (1 + t[i]) * value[i]) / (1 + 2 * x[i])
+    return result
 
 
 def stirling_gap(x: Array) -> Array:

@@ -15,6 +15,7 @@ from glmengine.errors import GlmError, quoted
 from glmengine.numerics import Indices, Mask
 
 BLOCK_ROWS = 65_536
+_BLOCK_CELLS = 800_000  # A pass reads a block twice, and the second time it should still be in the cache.
 _SMALLEST_SHARED = 12_000  # Fewer rows than this are done before a second thread would help.
 
 
@@ -140,6 +141,7 @@ def _slices(columns: _Columns, n_rows: int, block_rows: int) -> list[_Slice]:
     """Equal blocks, an even number of them. They depend on the table alone, so sums do not vary with threads."""
     if n_rows <= min(block_rows, _SMALLEST_SHARED):
         return [_Slice(columns, 0, n_rows)]
+    block_rows = min(block_rows, max(8192, _BLOCK_CELLS // max(1, len(columns.names))))
     n_blocks = 2 * math.ceil(n_rows / (2 * block_rows))
     bounds = [n_rows * block // n_blocks for block in range(n_blocks + 1)]
     return [_Slice(columns, start, stop - start) for start, stop in pairwise(bounds)]

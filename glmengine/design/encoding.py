@@ -7,8 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from glmengine.columns import Level, Levels, level_text
+from glmengine.design.kernels import Cells
 from glmengine.design.matrix import Matrix
 from glmengine.errors import GlmError
 from glmengine.formula.evaluate import LetterCase, Scope
@@ -16,7 +18,7 @@ from glmengine.formula.functions import transforms_of
 from glmengine.formula.syntax import Name, Node, parse, spell
 from glmengine.formula.transforms import Polynomial, Spline, Transform
 from glmengine.limits import Limits
-from glmengine.numerics import Array, Indices, Mask, Values
+from glmengine.numerics import Indices, Mask, Values, scaled
 from glmengine.table import Frame
 
 INTERCEPT = "(Intercept)"
@@ -87,6 +89,16 @@ class _Shape(NamedTuple):
         return self.cells <= 1
 
 
+class _Coded(NamedTuple):
+    """A factor's codes in the table, and the fitted level that each stands for."""
+
+    codes: NDArray[Any]
+    levels: Indices
+
+    def look_up(self, by_level: NDArray[Any]) -> NDArray[Any]:
+        return by_level[self.levels].take(self.codes)
+
+
 class Encoded(NamedTuple):
     matrix: Matrix
     offset: Values
@@ -143,25 +155,24 @@ class Design:
             column = scope.value(node).categorical()
             if (missing := column.missing()) is not None:
                 scope.reject(node, missing, "has no value")
-            known = lookup.codes(column.levels)
-            codes = known.take(column.values)
-            if n and known.min() < 0 and (rows := codes < 0).any():
+            known, complete = lookup.codes(column.levels)
+            if not complete and (rows := (known < 0).take(column.values)).any():
                 unknown.append((node, rows))
-                codes[rows] = 0
-            data.append(codes)
+            data.append(_Coded(column.values, known if complete else np.maximum(known, 0)))
 
         dense, values = np.empty((self.n_dense, n)), np.empty((self.n_valued, n))
         cells = np.empty((self.n_slots, n), np.uint32)
         row = 0
         for shape in self.dense:
             for numbers in self._products(shape, data) if shape.cells else ():
-                dense[row] = numbers * (self._cells(shape, data) == 0) if shape.factors else numbers
+                dense[row] = scaled(self._cells(shape, data, 0) == 0, numbers) if shape.factors else numbers
                 row += 1
         row = 0
         for shape in self.spread:
-            cell = self._cells(shape, data)
             for copy, numbers in enumerate(self._products(shape, data)):
-                np.add(cell, self.starts[shape.term] + copy * (shape.cells + 1), out=cells[row], casting="unsafe")
+                cells[row] = (
+                    cells[row - 1] + (shape.cells + 1) if copy else self._cells(shape, data, self.starts[shape.term])
+                )
                 if shape.numeric:
                     values[row] = numbers
                 row += 1
@@ -203,32 +214,33 @@ class Design:
             columns = [column + k * stride for k in range(size) for column in columns]
         return columns
 
-    def _products(self, shape: _Shape, data: list[Array]) -> Iterator[Values]:
+    def _products(self, shape: _Shape, data: list[Any]) -> Iterator[Values]:
         """Each product of the term's numeric columns, the first variable varying fastest."""
         choices = []
         for index, coding in reversed(shape.numeric):
             x = data[index]
             if coding == "sum":
-                choices.append(
-                    [1.0 * (x == k + 1) - (x == 0) for k in range(self.encoding.variables[index].size(coding))]
-                )
+                size = self.encoding.variables[index].size(coding)
+                choices.append([x.look_up(contrast) for contrast in np.hstack([-np.ones((size, 1)), np.eye(size)])])
             else:
                 choices.append([x] if x.ndim == 1 else list(x))
         for first, *others in product(*choices) if choices else [[1.0]]:
             yield math.prod(others, start=first)
 
-    def _cells(self, shape: _Shape, data: list[Array]) -> Indices:
-        """Each row's combination of levels, or `shape.cells` where one of them is a reference."""
+    def _cells(self, shape: _Shape, data: list[Any], start: int) -> Cells:
+        """From `start`, each row's combination of levels; or the column after the last, if one is a reference."""
         cell, stride = None, 1
         for index, coding in shape.factors:
             size = self.encoding.variables[index].size(coding)
-            places = np.arange(-(coding == "treatment"), size) * stride
-            places[: int(coding == "treatment")] = shape.cells
-            place = places.take(data[index].astype(np.intp, copy=False))
-            cell = place if cell is None else np.minimum(cell + place, shape.cells)
+            places = np.arange(size + (coding == "treatment"), dtype=np.uint32) * stride
+            if coding == "treatment":
+                places[1:], places[0] = places[:-1], shape.cells
+            if cell is None:
+                cell = data[index].look_up(places + start)
+            else:
+                cell = np.minimum(cell + data[index].look_up(places), start + shape.cells)
             stride *= size
-        assert cell is not None
-        return cell
+        return np.asarray(cell)
 
     def _offset(self, scope: Scope) -> Values:
         offset: Values = 0.0
@@ -249,20 +261,19 @@ class _Lookup:
         self.levels, self.fold = levels, letter_case == "ignore"
         self.exact = dict(zip(levels, range(len(levels)), strict=True))
         self.spelled: dict[str, int] = {}
-        self.latest: tuple[Levels | None, Indices] = None, np.empty(0, np.intp)
+        self.latest: tuple[Levels, Indices, bool] | None = None
 
-    def codes(self, levels: Levels) -> Indices:
-        """For each of `levels`, its fitted code or −1."""
-        latest, codes = self.latest
-        if levels is not latest:
+    def codes(self, levels: Levels) -> tuple[Indices, bool]:
+        """For each of `levels`, its fitted code or −1; and whether all were fitted."""
+        latest = self.latest
+        if latest is None or latest[0] is not levels:
             found = list(map(self.exact.get, levels.values))
             if None in found:
                 found = [
                     self._by_spelling(v) if code is None else code for v, code in zip(levels.values, found, strict=True)
                 ]
-            codes = np.array(found, np.intp)
-            self.latest = levels, codes
-        return codes
+            self.latest = latest = levels, np.array(found, np.intp), -1 not in found
+        return latest[1:]
 
     def _by_spelling(self, level: Level) -> int:
         self.spelled = self.spelled or {self._spelling(known): code for code, known in enumerate(self.levels)}

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from glmengine.numerics import Array, kernel
 
 Cells = NDArray[np.uint32]
-_TILE = 512  # Rows at a time: a tile of every dense column stays in the processor's cache.
+_TILE = 256  # Rows at a time: a tile of every dense column stays in the processor's cache.
 
 
 @kernel
@@ -14,8 +14,8 @@ def times(dense: Array, centres: Array, cells: Cells, values: Array, beta: Array
     """Xβ. The first rows of `cells` have entries in `values`; the others' entries are 1."""
     n = dense.shape[1]
     eta = np.full(n, beta[0])
-    for start in range(0, n, 4 * _TILE):
-        stop = min(start + 4 * _TILE, n)
+    for start in range(0, n, 8 * _TILE):
+        stop = min(start + 8 * _TILE, n)
         out = eta[start:stop]
         for j in range(len(dense)):
             x, centre, slope = dense[j, start:stop], centres[j], beta[1 + j]
@@ -38,48 +38,72 @@ def cross_products(
     dense: Array, centres: Array, cells: Cells, values: Array, width: int, narrow: int, weight: Array, score: Array
 ) -> tuple[Array, Array, Array]:
     """XᵀWX, as the lower triangle of its first `narrow` columns and as its diagonal; and Xᵀ`score`."""
-    d, n = 1 + len(dense), dense.shape[1]
-    padded = (d + 4) // 4 * 4  # The dense columns, then the score, in fours.
-    x, wx = np.zeros((padded, _TILE + 8)), np.zeros((padded, _TILE + 8))
+    d, n, valued = 1 + len(dense), dense.shape[1], len(values)
+    x, wx = _aligned_tile(d + 1), _aligned_tile(d + 1)  # The last row of `wx` is the score.
     x[0] = 1.0
-    with_dense = np.zeros((max(width, padded), padded))
-    among_dense = np.zeros((padded, padded))
     gram, diagonal = np.zeros((width, narrow)), np.zeros(width)
+    among_dense, by_cell = np.zeros((len(x), len(x))), np.zeros((width, d + 1))
+    lows, sizes = _few_levels(cells[valued:])
+    joined = range(valued, valued + len(sizes))
+    by_combination, combination = np.zeros((sizes.prod(), d + 1)), np.empty(_TILE, np.uint32)
     for start in range(0, n, _TILE):
         stop = min(start + _TILE, n)
-        w, u, m = weight[start:stop], score[start:stop], stop - start
-        first, last = wx[0], wx[d]
-        for i in range(m):
-            first[i], last[i] = w[i], u[i]
-        for j in range(1, d):
-            column, centre, plain, weighted = dense[j - 1, start:stop], centres[j - 1], x[j], wx[j]
-            for i in range(m):
-                plain[i] = column[i] - centre
-                weighted[i] = w[i] * (column[i] - centre)
-        for a in range(0, padded, 4):
-            for b in range(0, min(a + 1, d), 4):
+        w, m = weight[start:stop], stop - start
+        _load_tile(dense, centres, start, w, score[start:stop], x, wx)
+        for a in range(0, d, 4):
+            for b in range(0, a + 1, 4):
                 _add_four_by_four(wx, a, x, b, m, among_dense)
+        if d % 4 == 0:
+            for b in range(d):
+                among_dense[d, b] += _dot(wx[d], x[b], m)
+        if len(joined):
+            _combine(cells, joined.start, lows, sizes, start, combination[:m])
+            _scatter(wx, combination[:m], x[0], by_combination)
         for s in range(len(cells)):
-            cell = cells[s, start:stop]
-            value = values[s, start:stop] if s < len(values) else x[0]
-            for a in range(0, padded, 4):
-                _scatter_four(wx, a, cell, value, with_dense)
-            if s < len(values):
-                for i in range(m):
-                    diagonal[cell[i]] += w[i] * value[i] * value[i]
-            for t in range(s):
-                _scatter_pair(
-                    cell, value, cells[t, start:stop], values[t, start:stop] if t < len(values) else x[0], w, gram
-                )
-    gradient = with_dense[:width, d].copy()
+            cell, value = cells[s, start:stop], values[s, start:stop] if s < valued else x[0]
+            if s not in joined:
+                _scatter(wx, cell, value, by_cell)
+            for t in range(s + 1 if s < valued else valued if s in joined else s):
+                other_value = values[t, start:stop] if t < valued else x[0]
+                _scatter_pair(cell, value, cells[t, start:stop], other_value, w, gram, diagonal)
+    _split_combinations(by_combination, lows, sizes, by_cell, gram)
     for a in range(width):
         for b in range(d):
-            gram[a, b] = among_dense[a, b] if a < d else with_dense[a, b]
+            gram[a, b] = among_dense[a, b] if a < d else by_cell[a, b]
         if a < d:
-            gradient[a], diagonal[a] = among_dense[d, a], among_dense[a, a]
-        elif diagonal[a] == 0:
-            diagonal[a] = with_dense[a, 0]
-    return gram, diagonal, gradient
+            by_cell[a, d], diagonal[a] = among_dense[d, a], among_dense[a, a]
+        elif diagonal[a] == 0:  # Its entries are 1, so its squares sum as they do.
+            diagonal[a] = by_cell[a, 0]
+    return gram, diagonal, by_cell[:, d].copy()
+
+
+@kernel
+def _aligned_tile(rows: int) -> Array:
+    """Zeros, in a multiple of four rows that each start a cache line."""
+    shape = ((rows + 3) // 4 * 4, _TILE + 8)
+    space = np.zeros(shape[0] * shape[1] + 8)
+    skip = 8 - np.int64(space.ctypes.data % 64) // 8
+    return space[skip : skip + shape[0] * shape[1]].reshape(shape)
+
+
+@kernel
+def _load_tile(dense: Array, centres: Array, start: int, w: Array, score: Array, x: Array, wx: Array) -> None:
+    first, last = wx[0], wx[len(dense) + 1]
+    for i in range(len(w)):
+        first[i], last[i] = w[i], score[i]
+    for j in range(len(dense)):
+        column, centre, plain, weighted = dense[j, start:], centres[j], x[j + 1], wx[j + 1]
+        for i in range(len(w)):
+            plain[i] = column[i] - centre
+            weighted[i] = w[i] * plain[i]
+
+
+@kernel
+def _dot(one: Array, other: Array, m: int) -> float:
+    total = 0.0
+    for i in range(m):
+        total += one[i] * other[i]
+    return total
 
 
 @kernel
@@ -107,23 +131,91 @@ def _plus(s: _Four, factor: float, r: _Four) -> _Four:
 
 
 @kernel
-def _scatter_four(wx: Array, a: int, cell: Cells, value: Array, out: Array) -> None:
-    x0, x1, x2, x3 = wx[a], wx[a + 1], wx[a + 2], wx[a + 3]
-    sums = out[:, a:]
-    for i in range(len(cell)):
-        c, v = cell[i], value[i]
-        sums[c, 0] += v * x0[i]
-        sums[c, 1] += v * x1[i]
-        sums[c, 2] += v * x2[i]
-        sums[c, 3] += v * x3[i]
+def _scatter(wx: Array, cell: Cells, value: Array, sums: Array) -> None:
+    """Add each row of the tile to its cell's sums. Several columns a time, so that repeats of a cell overlap."""
+    a, k = 0, sums.shape[1]
+    while k - a >= 2:
+        four = k - a >= 4
+        x0, x1, x2, x3 = wx[a], wx[a + 1], wx[a + 2], wx[a + 3]
+        out, three = sums[:, a:], k - a >= 3
+        for i in range(len(cell)):
+            c, v = cell[i], value[i]
+            out[c, 0] += v * x0[i]
+            out[c, 1] += v * x1[i]
+            if three:
+                out[c, 2] += v * x2[i]
+            if four:
+                out[c, 3] += v * x3[i]
+        a += 4
+    if a < k:
+        last, out = wx[a], sums[:, a:]
+        for i in range(len(cell)):
+            out[cell[i], 0] += value[i] * last[i]
 
 
 @kernel
-def _scatter_pair(one: Cells, value: Array, other: Cells, other_value: Array, w: Array, gram: Array) -> None:
+def _scatter_pair(
+    one: Cells, value: Array, other: Cells, other_value: Array, w: Array, gram: Array, diagonal: Array
+) -> None:
+    if one[0] == other[0]:
+        for i in range(len(one)):
+            diagonal[one[i]] += w[i] * value[i] * value[i]
+        return
     if one[0] < other[0]:  # Keep to the lower triangle.
         one, other = other, one
     for i in range(len(one)):
         gram[one[i], other[i]] += w[i] * value[i] * other_value[i]
+
+
+@kernel
+def _few_levels(cells: Cells) -> tuple[Cells, Cells]:
+    """The least cell and the number of cells of the leading factors that have few combinations between them.
+
+    Summing by combination takes one scatter for them all, instead of one for each factor and each pair.
+    """
+    lows, sizes = np.zeros(len(cells), np.uint32), np.zeros(len(cells), np.uint32)
+    count, combinations = 0, 1
+    for s in range(len(cells) if cells.shape[1] else 0):
+        cell = cells[s]
+        low = high = cell[0]
+        for i in range(len(cell)):
+            low, high = min(low, cell[i]), max(high, cell[i])
+        combinations *= high - low + 1
+        if combinations > min(2048, len(cell) // 16):
+            break
+        lows[s], sizes[s], count = low, high - low + 1, s + 1
+    return lows[:count], sizes[:count]
+
+
+@kernel
+def _combine(cells: Cells, first: int, lows: Cells, sizes: Cells, start: int, combination: Cells) -> None:
+    combination[:] = 0
+    for s in range(len(sizes) - 1, -1, -1):
+        cell, low, size = cells[first + s, start:], lows[s], sizes[s]
+        for i in range(len(combination)):
+            combination[i] = combination[i] * size + (cell[i] - low)
+
+
+@kernel
+def _split_combinations(by_combination: Array, lows: Cells, sizes: Cells, by_cell: Array, gram: Array) -> None:
+    members = np.empty(len(sizes), np.int64)
+    for combination in range(len(by_combination)):
+        rest = np.int64(combination)
+        for s in range(len(sizes)):
+            members[s], rest = lows[s] + rest % sizes[s], rest // sizes[s]
+            for a in range(by_cell.shape[1]):
+                by_cell[members[s], a] += by_combination[combination, a]
+            for t in range(s):
+                gram[members[s], members[t]] += by_combination[combination, 0]
+
+
+@kernel
+def count_codes(codes: NDArray[np.int32], n_levels: int) -> NDArray[np.int64]:
+    """How often each code occurs, passing over the −1 of a missing cell."""
+    counts = np.zeros((4, n_levels + 1), np.int64)  # Four tallies, so that a run of one code does not wait on itself.
+    for i in range(len(codes)):
+        counts[i & 3, np.uint32(codes[i] + 1)] += 1
+    return counts[0, 1:] + counts[1, 1:] + counts[2, 1:] + counts[3, 1:]
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from glmengine.columns import Column, Level, Levels, level_text
+from glmengine.design.kernels import count_codes
 from glmengine.errors import GlmError, quoted
 from glmengine.executors import Shards
 from glmengine.formula.evaluate import LOOKS_NUMERIC, LetterCase, case_ambiguity
@@ -25,8 +26,7 @@ class LevelCounts:
     @staticmethod
     def of(column: Column) -> "LevelCounts":
         column = column.categorical()
-        codes = column.values if column.missing() is None else column.values[column.values >= 0]
-        return LevelCounts(column.levels, np.bincount(codes, minlength=len(column.levels.values)))
+        return LevelCounts(column.levels, count_codes(column.values.astype(np.int32), len(column.levels.values)))
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
         if self.levels is other.levels:

@@ -6,7 +6,30 @@ import numpy as np
 
 from glmengine.families.base import Derivatives, Family, Response, register
 from glmengine.links import LINKS, Link, Probability
-from glmengine.numerics import UNIT, Array, Mask, at_counts, is_whole, log_or_zero, stirling_gap
+from glmengine.numerics import UNIT, Array, Mask, at_counts, elementwise, is_whole, kernel, log_or_zero, stirling_gap
+
+
+@elementwise
+def _surprise(y: float, log: float, log_complement: float) -> float:
+    return -2 * (y * log + (1 - y) * log_complement)
+
+
+@elementwise
+def _score(y: float, rise: float, fall: float) -> float:
+    return y * rise - (1 - y) * fall
+
+
+@elementwise
+def _curvature(y: float, rise: float, fall: float, bend: float) -> float:
+    return y * rise * (rise - bend) + (1 - y) * fall * (fall + bend)
+
+
+@kernel
+def _has_proportions(y: Array) -> bool:
+    spread = 0.0
+    for i in range(len(y)):
+        spread += y[i] * (1 - y[i])
+    return spread > 0
 
 
 @register
@@ -32,26 +55,23 @@ class Binomial(Family, frozen=True):
         return link.probability(eta)
 
     def deviance(self, y: Array, mean: Probability) -> Array:
-        failed = 1 - y
-        fit = y * mean.log + failed * mean.log_complement
-        if np.count_nonzero(y * failed):  # Outcomes of 0 and 1 have no entropy.
-            fit -= y * log_or_zero(y) + failed * log_or_zero(failed)
-        return -2 * fit
+        deviance = _surprise(y, mean.log, mean.log_complement)
+        if _has_proportions(y):  # A perfect fit to outcomes of 0 and 1 has no surprise.
+            deviance -= _surprise(y, log_or_zero(y), log_or_zero(1 - y))
+        return deviance
 
     def derivatives(self, y: Array, mean: Probability, observed: bool) -> Derivatives:
-        up, down = y * mean.rise, (1 - y) * mean.fall
-        score, expected = up - down, mean.rise * mean.fall
-        if not observed:
-            return Derivatives(score, expected, expected)
-        return Derivatives(score, expected, up * (mean.rise - mean.bend) + down * (mean.fall + mean.bend))
+        _, _, rise, fall, bend = mean
+        expected = rise * fall
+        return Derivatives(_score(y, rise, fall), expected, _curvature(y, rise, fall, bend) if observed else expected)
 
     def has_one_peak(self, link: Link) -> bool:
         return link.log_concave
 
     def saturated_log_likelihood(self, response: Response, dispersion: float) -> float:
-        mixed = response.take((response.y > 0) & (response.y < 1))  # The other rows are fitted with certainty.
-        if not len(mixed.y):
+        if not _has_proportions(response.y):
             return 0.0
+        mixed = response.take((response.y > 0) & (response.y < 1))  # The other rows are fitted with certainty.
         trials = np.ones_like(mixed.y) * mixed.weight / mixed.frequency if mixed.trials is None else mixed.trials
         successes = mixed.y * trials
         if not (is_whole(trials) and is_whole(successes)):

@@ -37,7 +37,9 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
         tolerance = enough or PRECISION * dispersion + 1e-30 * size
         decrement = point.decrement
         stalled = history[-1] <= decrement <= max(1e-9 * dispersion, 1e-20 * size, 1e3 * enough)
-        converged = decrement <= tolerance or stalled
+        # The ratio of two decrements is about the relative change that the next step would make in the information.
+        settled = decrement <= min(1e3, problem.totals.n_obs) * tolerance and decrement < 1e-7 * history[-1] < math.inf
+        converged = decrement <= tolerance or stalled or (settled and not enough and not problem.likelihood.edges)
         history.append(decrement)
 
         if (converged and may_be_at_limit(point)) or (decrement < next_look and _is_linear(history)):

@@ -41,7 +41,9 @@ def log_likelihood(problem, eta, theta):
     family, link, shape = options["family"], options["link"], options.get("link_options")
     parts = []
     for i, value in enumerate(eta):
-        value = mp.mpf(float(np.clip(value, -1e200, 1e200))) or mp.mpf(-1e-200 if link == "log" else 1e-200)  # Just inside an edge.
+        value = mp.mpf(float(np.clip(value, -1e200, 1e200))) or mp.mpf(
+            -1e-200 if link == "log" else 1e-200
+        )  # Just inside an edge.
         y, mu = mp.mpf(columns["y"][i]), INVERSES[link](value, shape)
         power = POWERS.get(family, options.get("family_options", {}).get("variance_power"))
         if family in ("binomial", "quasibinomial"):
@@ -68,11 +70,17 @@ def is_interior(problem, answer):
     if not answer.get("settled") or (answer["theta"] or 0) > 1e5:
         return False
     options = problem["options"]
-    mu = np.array([float(mp.re(INVERSES[options["link"]](mp.mpf(eta), options.get("link_options")))) for eta in answer["eta"]])
+    mu = np.array(
+        [float(mp.re(INVERSES[options["link"]](mp.mpf(eta), options.get("link_options")))) for eta in answer["eta"]]
+    )
     if "binomial" in options["family"].split("_")[0]:
         return mu.min() > 1e-8 and mu.max() < 1 - 1e-8
     size = np.abs(problem["columns"]["y"]).mean()
-    return options["link"] == "identity" and options["family"] == "gaussian" or 1e-7 * size < np.abs(mu).min() <= np.abs(mu).max() < 1e7 * size
+    return (
+        options["link"] == "identity"
+        and options["family"] == "gaussian"
+        or 1e-7 * size < np.abs(mu).min() <= np.abs(mu).max() < 1e7 * size
+    )
 
 
 def judge(problem, answer):
@@ -94,7 +102,10 @@ def judge(problem, answer):
         eta = np.where(limits, ours.model.likelihood.link.link(np.clip(prediction.mean, 0, None)), eta)
     for edge in ours.model.likelihood.edges if "boundary" in codes else ():
         eta = np.where(np.abs(eta - edge.eta) < 1e-8 * np.abs(eta[np.isfinite(eta)]).max(), edge.eta, eta)
-    (mine, size), (theirs, _) = log_likelihood(problem, eta, ours.theta), log_likelihood(problem, answer["eta"], answer["theta"])
+    (mine, size), (theirs, _) = (
+        log_likelihood(problem, eta, ours.theta),
+        log_likelihood(problem, answer["eta"], answer["theta"]),
+    )
     if "perfect_fit" in codes:
         size = max(size, 1e-12 * np.square(frame.y).sum())
     if not mine >= theirs - 1e-9 * size:
@@ -111,7 +122,10 @@ def _agreements(ours, answer, codes):
     def close(mine, theirs, floor=0.0):
         theirs = np.array(theirs, float)
         tolerance = 1e-5 * np.fmax(np.abs(theirs), floor)
-        return np.shape(mine) == theirs.shape and ((np.abs(mine - theirs) <= tolerance) | (np.isnan(mine) & np.isnan(theirs))).all()
+        return (
+            np.shape(mine) == theirs.shape
+            and ((np.abs(mine - theirs) <= tolerance) | (np.isnan(mine) & np.isnan(theirs))).all()
+        )
 
     yield "status", not codes & {"boundary", "separation"}
     yield "df", ours.df_residual == answer["df_residual"]
@@ -124,7 +138,9 @@ def _agreements(ours, answer, codes):
         return
     if answer["std_errors"] is not None:
         errors = np.array(answer["std_errors"], float)
-        exact = (np.isnan(errors) & ~np.isnan(ours.estimates)) | (errors < 1e-6 * np.nanmax(errors, initial=0)) * (ours.model.spec.covariance != "model")
+        exact = (np.isnan(errors) & ~np.isnan(ours.estimates)) | (errors < 1e-6 * np.nanmax(errors, initial=0)) * (
+            ours.model.spec.covariance != "model"
+        )
         yield "errors", close(ours.std_errors[~exact], errors[~exact])
     yield "dispersion", close(ours.dispersion, answer["dispersion"])
     if ours.aic is not None and answer["aic"] is not None:

@@ -48,7 +48,12 @@ def random_problem(seed):
     if kind != "sampling_weights" and rng.random() < 0.15:
         options["covariance"] = str(rng.choice(["HC0", "HC1", "HC2", "HC3"]))
     formula = f"{response} ~ {rng.choice(RIGHT_SIDES)}"
-    return {"seed": seed, "formula": formula, "options": options, "columns": {k: v.tolist() for k, v in columns.items()}}
+    return {
+        "seed": seed,
+        "formula": formula,
+        "options": options,
+        "columns": {k: v.tolist() for k, v in columns.items()},
+    }
 
 
 def _respond(rng, family, signal, columns, options):
