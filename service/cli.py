@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 from fastapi import FastAPI
-from pydantic import ValidationError
+from pydantic import ByteSize, ValidationError
 from sqlalchemy.exc import ArgumentError
 
 from service import logs
@@ -47,7 +47,8 @@ def _parser() -> argparse.ArgumentParser:
         "serve", help="run the service", epilog="Each flag is also a variable: --data-dir is GLMENGINE_DATA_DIR."
     )
     for name, field in Settings.model_fields.items():
-        default = "" if field.default_factory or not field.default else f" Default: {field.default}."
+        shown = field.default.human_readable() if isinstance(field.default, ByteSize) else field.default
+        default = "" if field.default_factory or not field.default else f" Default: {shown}."
         flags.add_argument(_flag(name), metavar=name.rpartition("_")[2].upper(), help=f"{field.description}{default}")
     commands.add_parser("openapi", help="print the OpenAPI document")
     return parser

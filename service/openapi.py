@@ -41,6 +41,8 @@ def document(app: FastAPI) -> dict[str, Any]:
         _finish(operation)
     used = dict.fromkeys(tag for operation in operations for tag in operation.get("tags", ()))
     found["tags"] = [{"name": tag, "description": TAGS.get(tag, tag)} for tag in {**TAGS, **used} if tag in used]
+    order = [tag["name"] for tag in found["tags"]]
+    found["paths"] = dict(sorted(found["paths"].items(), key=lambda path: order.index(_first_tag(path[1]))))
     schemas = found["components"]["schemas"]
     for replaced in ("HTTPValidationError", "ValidationError"):
         schemas.pop(replaced, None)
@@ -50,6 +52,10 @@ def document(app: FastAPI) -> dict[str, Any]:
     }
     _tidy(found)
     return found
+
+
+def _first_tag(methods: dict[str, Any]) -> str:
+    return str(next(iter(methods.values()))["tags"][0])
 
 
 def _finish(operation: dict[str, Any]) -> None:
@@ -62,6 +68,17 @@ def _finish(operation: dict[str, Any]) -> None:
         statuses |= {408, 413, 422}
     operation["responses"] |= {str(status): reply for status, reply in problems(*statuses).items()}
     operation["responses"] = dict(sorted(operation["responses"].items()))
+    operation["summary"] = operation["summary"].capitalize()
+    if events := operation["responses"]["200"].get("content", {}).get("text/event-stream"):
+        events.pop("itemSchema", None)  # From OpenAPI 3.2, and refused by generators that read 3.1.
+        events["schema"] = {"type": "string"}
+    for parameter in operation.get("parameters", ()):
+        schema = parameter["schema"]
+        schema.pop("title", None)
+        match schema.get("anyOf"):
+            case [given, {"type": "null"}]:  # A query has no null: an option is given or left out.
+                del schema["anyOf"]
+                schema |= given
 
 
 def _tidy(node: object) -> None:

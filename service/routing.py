@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 
+from glmengine.errors import GlmError
 from service.access import Access, require
 from service.dependencies import services_of
 
@@ -29,6 +30,8 @@ class Route(APIRoute):
             require(request.scope["access"], needed)
             if schema is None:
                 return await handler(request)
+            if request.scope["query_string"] and not self.dependant.query_params:
+                raise GlmError("invalid_request", "This call takes its options in the JSON body, not in the URL.")
             bodies = services_of(request).bodies
             try:
                 body = await bodies.read(request, schema)

@@ -33,7 +33,7 @@ class Shortcuts:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST":
+        if scope.get("method") == "POST" and not scope["query_string"]:
             for shortcut in SHORTCUTS:
                 if match := shortcut.route.path_regex.match(scope["path"]):
                     return await self._try(shortcut, match.groupdict(), scope, receive, send)

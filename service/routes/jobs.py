@@ -119,7 +119,7 @@ def get_job(job: PathJob) -> Job:
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse, responses=problems(404))
 async def watch_job(job: PathJob, services: AppServices) -> AsyncIterator[Job]:
-    """Server-sent events: the job, each time it changes. The stream ends when the job does, or the service stops."""
+    """Server-sent events, each holding the `Job` as it changes. They end when the job does, or the service stops."""
     yield Job.model_validate(job)
     while job.state in UNFINISHED and not services.stopping.is_set():
         await asyncio.sleep(EVENT_SECONDS)
@@ -131,7 +131,7 @@ async def watch_job(job: PathJob, services: AppServices) -> AsyncIterator[Job]:
             yield Job.model_validate(job := latest)
 
 
-@router.get("/jobs/{id}/result", response_model=JobResult, responses=problems(404, 409, 413))
+@router.get("/jobs/{id}/result", response_model=JobResult, responses=problems(404, 409, 413, 507))
 def get_job_result(job: PathJob, services: AppServices) -> Response:
     """The reply that the call itself would have given. If the job failed, this is its error."""
     if job.state in UNFINISHED:

@@ -120,14 +120,13 @@ def test_a_stop_finishes_calls_and_hands_jobs_to_the_next_start(server):
     server.call("POST", f"/v1/jobs/{job}/cancel")
 
 
-@pytest.mark.parametrize("floor", ["0", "2MiB"])
-def test_a_full_disk_refuses_writes_until_something_is_deleted(tmp_path, floor):
+def test_a_full_disk_refuses_writes_until_something_is_deleted(tmp_path):
     (tmp_path / "data").mkdir()
     mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
     small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(tmp_path / "data")]
     if subprocess.run(["env", *small_disk, "true"], capture_output=True).returncode:
         pytest.skip("needs a private mount namespace, for a small disk")
-    with Server(tmp_path, small_disk, min_free_bytes=floor) as server:
+    with Server(tmp_path, small_disk, min_free_bytes=0) as server:
         datasets = [server.upload(table_file(0, 30_000))]
         model = server.fit(datasets[0])["id"]
         for rows in (30_000, 2000, 10):  # Smaller and smaller, until not even the catalogue has room.

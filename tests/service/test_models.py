@@ -169,6 +169,18 @@ def test_json_is_taken_as_curl_and_editors_send_it(client, wrap):
     assert ok(client.post("/v1/models", content=wrap(json.dumps(LINE).encode()), headers=form))["n_obs"] == 5
 
 
+def test_options_in_the_wrong_place_are_refused_not_ignored(client):
+    path = f"/v1/models/{fit(client)['id']}/predict"
+    ok(client.post(path, json=AT_TEN))
+    assert refusal(client.post(f"{path}?interval=confidence", json=AT_TEN)) == (422, "invalid_request")
+
+
+def test_an_empty_list_of_missing_values_leaves_every_word_a_word(client):
+    file = b"answer\nyes\nN/A\nno\n"
+    replies = [ok(client.post(f"/v1/datasets{query}", content=file)) for query in ("", "?missing_values=")]
+    assert [reply["columns"][0]["n_missing"] for reply in replies] == [1, 0]
+
+
 def test_the_frameworks_own_errors_are_problems_too(client):
     assert refusal(client.get("/v1/nothing")) == (404, "not_found")
     assert refusal(client.get("/v1/models/%00")) == (404, "not_found")
