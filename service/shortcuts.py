@@ -37,7 +37,7 @@ class Shortcuts:
             for shortcut in SHORTCUTS:
                 if match := shortcut.route.path_regex.match(scope["path"]):
                     return await self._try(shortcut, match.groupdict(), scope, receive, send)
-        await self.app(scope, receive, send)
+        return await self.app(scope, receive, send)
 
     async def _try(self, shortcut: Shortcut, path: dict[str, Any], scope: Scope, receive: Receive, send: Send) -> None:
         scope["route"] = shortcut.route
@@ -57,7 +57,7 @@ class Shortcuts:
         await asyncio.sleep(0)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
+        return await send({"type": "http.response.body", "body": reply})
 
 
 def _parsed(message: Message, length: int, schema: type[BaseModel]) -> BaseModel | None:

@@ -1,6 +1,8 @@
 """Kill the server again and again in the middle of its work: python -m tests.drills.kills [KILLS]."""
 
 import itertools
+import multiprocessing
+import os
 import random
 import sqlite3
 import sys
@@ -8,10 +10,31 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import httpx
 
+from service import cli
 from tests.drills.server import FIT, ONE_ROW, Server, table_file, until
+
+
+class ForkedServer(Server):
+    """Forked from a process that has only imported the service, which saves most of each start."""
+
+    def launch(self, arguments):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["service.app", "service.cli", "tests.drills.server"])
+        child = context.Process(target=serve, args=(arguments, self.log))
+        child.start()
+        return SimpleNamespace(pid=child.pid, poll=lambda: child.exitcode, wait=child.join)
+
+
+def serve(arguments, log):
+    os.setsid()
+    with log.open("a") as file:
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    sys.argv[1:] = arguments
+    cli.main()
 
 
 class Ledger:
@@ -43,6 +66,11 @@ class Ledger:
 
     def submit(self):
         self.jobs.append(self.server.call("POST", "/v1/jobs", json={"fit": self.new_request()})["id"])
+
+    def await_news(self):
+        """However slow the machine, there is then something new to lose."""
+        before = len(self.models), len(self.jobs)
+        until(lambda: len(self.models) > before[0] and len(self.jobs) > before[1])
 
     def repeat(self, action):
         with suppress(httpx.TransportError):
@@ -87,14 +115,17 @@ def check_nothing_half_written(server):
 
 def drill(folder, kills):
     random.seed(0)
-    with Server(folder, lease_seconds=4) as server:
+    with ForkedServer(folder, lease_seconds=6) as server:
         ledger, strays = Ledger(server), set()
         for _ in range(kills):
             with ThreadPoolExecutor(4) as pool:
                 actions = (ledger.upload, ledger.upload_and_delete, ledger.fit, ledger.submit)
                 clients = [pool.submit(ledger.repeat, action) for action in actions]
-                time.sleep(random.uniform(0.2, 1.0))
-                server.kill()
+                try:
+                    ledger.await_news()
+                    time.sleep(random.uniform(0, 0.5))
+                finally:
+                    server.kill()
             for client in clients:
                 client.result()
             strays.update(server.spooled())

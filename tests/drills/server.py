@@ -35,17 +35,19 @@ class Server:
             base_url=self.url, timeout=120, trust_env=False, limits=httpx.Limits(max_connections=None)
         )
 
-    def start(self):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]
+    def launch(self, arguments):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [*self.prefix, sys.executable, "-m", "service.cli", "serve", *flags],
+            return subprocess.Popen(
+                [*self.prefix, sys.executable, "-m", "service.cli", *arguments],
                 cwd=ROOT,
                 env={name: value for name, value in os.environ.items() if not name.startswith("GLMENGINE_")},
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
+
+    def start(self):
+        self.process = self.launch(["serve", *(f"--{n.replace('_', '-')}={v}" for n, v in self.settings.items())])
 
         def is_ready():
             assert self.process.poll() is None, self.log.read_text()[-2000:]

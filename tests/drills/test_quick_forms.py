@@ -7,7 +7,7 @@ from tests.drills.server import ONE_ROW, Server, table_file, until
 
 
 def test_kills_lose_nothing(tmp_path):
-    assert kills.drill(tmp_path, 1)["datasets"]
+    assert kills.drill(tmp_path, 2)["jobs"] >= 2
 
 
 def test_mixed_load_meets_no_server_error(tmp_path):
