@@ -29,7 +29,7 @@ def parquet_cells(source: Source, limits: FileLimits) -> Cells:
         n_rows = max(metadata.num_rows, sum(group.num_rows for group in groups))
         limits.check("rows", n_rows, "rows")
         size = max(sum(group.total_byte_size for group in groups), n_rows * metadata.num_columns)
-        limits.check("unpacked_bytes", size, "bytes in the unpacked table")
+        limits.check_unpacked(size, source.size)
 
     def batches() -> Iterator[pa.RecordBatch]:
         # As dictionaries, so that a long word that repeats is never copied out for each row.

@@ -186,7 +186,7 @@ class DelimitedFile:
         for number, (row, line) in enumerate(self._data_rows(), 1):
             if number % 1024 == 0:
                 self.limits.check("rows", number, "rows")
-                self.limits.check("unpacked_bytes", number * width, "cells in the table")
+                self.limits.check_unpacked(number * width, self.source.size)
             if len(row) == width:
                 yield row
                 continue

@@ -64,7 +64,7 @@ def check_sizes(source: Source, is_file: bool, n_columns: int, limits: FileLimit
             dictionaries += size if message.type == "dictionary" else 0
         total += size
         limits.check("rows", n_rows, "rows")
-        limits.check("unpacked_bytes", max(total, n_rows * n_columns), "bytes in the unpacked table")
+        limits.check_unpacked(max(total, n_rows * n_columns), source.size)
 
 
 def _file_messages(source: Source) -> Iterator[pa.ipc.Message]:

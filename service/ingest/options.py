@@ -64,7 +64,7 @@ class FileLimits(Struct, frozen=True):
     unpacked_bytes: int = 2**35
     """Size of a file, or of the table in it, after decompression."""
     expansion: int = 200
-    """How many times its own size a gzipped file may unpack to, once that is past `document_bytes`."""
+    """How many times its own size a file may unpack to, once that is past `document_bytes`."""
     rows: int = 10**9
     columns: int = 20_000
     document_bytes: int = 2**29
@@ -81,6 +81,15 @@ class FileLimits(Struct, frozen=True):
                 "too_large",
                 f"There are more than {allowed:,} {what}, which is this server's `{limit}` limit. "
                 + ("Send the table as CSV or Parquet." if limit.startswith("document") else "Send a smaller table."),
+            )
+
+    def check_unpacked(self, size: int, packed_size: int) -> None:
+        self.check("unpacked_bytes", size, "bytes in the unpacked file")
+        if size > max(self.document_bytes, self.expansion * packed_size):
+            raise GlmError(
+                "too_large",
+                f"The file unpacks to more than {self.expansion} times its size, which is this server's "
+                "`expansion` limit. Send it as plain CSV.",
             )
 
 

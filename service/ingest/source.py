@@ -75,13 +75,7 @@ def gunzip(source: Source, limits: FileLimits) -> Source:
         with source.open() as packed, gzip.open(packed) as file:
             while piece := file.read(PIECE_BYTES):
                 size += len(piece)
-                limits.check("unpacked_bytes", size, "bytes in the unpacked file")
-                if size > max(limits.document_bytes, limits.expansion * source.size):
-                    raise GlmError(
-                        "too_large",
-                        f"The file unpacks to more than {limits.expansion} times its size, which is this server's "
-                        "`expansion` limit. Send it uncompressed, or as Parquet.",
-                    )
+                limits.check_unpacked(size, source.size)
                 yield piece
 
     try:
