@@ -43,6 +43,12 @@ class Penalty(StrictRequest):
     """glmnet's lambda. Default: cross-validated."""
     l1_ratio: float | None = Field(default=None, ge=0, le=1)
     """From 0 for ridge to 1, the default, for the lasso."""
+    folds: int | None = Field(default=None, ge=2, le=100)
+    """Without a strength: the folds of the cross-validation that chooses one. Default: 10."""
+    seed: int | None = Field(default=None, ge=0, le=2**53)
+    """Decides the folds. Default: 0."""
+    rule: Literal["min", "one_se"] | None = None
+    """The strength with the least held-out deviance (the default), or the strongest within one standard error of it."""
 
 
 class FitFields(StrictRequest):

@@ -47,6 +47,31 @@ class Coefficient(Reply):
     ratio: Ratio | None
 
 
+class PathStep(Reply):
+    strength: float
+    n_nonzero: int
+    deviance: float
+    cv_deviance: float | None
+    """The held-out deviance for each unit of weight."""
+    cv_std_error: float | None
+    estimates: list[float] | None
+    """In the order of `coefficients`, for a model with no more than 200."""
+
+
+class Shrinkage(Reply):
+    strength: float
+    """The one that was given or chosen."""
+    n_nonzero: int
+    """Not counting the intercept."""
+    effective_df: float
+    strength_min: float | None
+    """If cross-validated: the strength with the least held-out deviance."""
+    strength_one_se: float | None
+    """The strongest within one standard error of that."""
+    path: list[PathStep]
+    """From strong to weak. Empty if the strength was given."""
+
+
 class InputColumn(Reply):
     name: str
     type: Kind
@@ -81,6 +106,10 @@ class FittedModel(Reply):
     variance_power: float | None
     event_level: Any
     """For a two-valued response: the value whose probability is modelled."""
+    n_clusters: int | None
+    """With clustered covariance. Tests are on one fewer degrees of freedom."""
+    shrinkage: Shrinkage | None
+    """With a penalty."""
     iterations: int
     warnings: list[Notice]
 
@@ -96,6 +125,7 @@ def describe(stored: StoredModel, cached: bool) -> FittedModel:
             "request": msgspec.json.decode(msgspec.json.encode(model.spec)),
             "inputs": [{"name": name, "type": kind} for name, kind in model.inputs.items()],
             "coefficients": model.coefficients(),
+            "shrinkage": model.shrinkage,
             "event_level": model.event_level,
             "warnings": [*model.warnings, *stored.notes],
             **msgspec.structs.asdict(model.statistics),

@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
-from glmengine import Spec
+from glmengine import Penalty, Spec, Statistics
+from service import fit_request
 from service.fit_request import FitFields
-from tests.drills.server import until
+from service.routes.models import FittedModel
+from tests.drills.server import FIT, table_file, until
 from tests.service.helpers import AT_TEN, COLUMNS, CSV, FLAT, LINE, fit, ok, refusal
 
 
@@ -41,8 +43,16 @@ def test_a_fit_and_its_prediction_match_least_squares(client):
     assert first["std_error"] == approx([math.sqrt(1.2 * (1 / 5 + 49 / 10))])
 
 
-def test_the_request_schema_has_every_field_of_the_engine():
-    assert set(FitFields.model_fields) == set(Spec.__struct_fields__)
+def test_the_schemas_have_every_field_of_the_engine():
+    for schema, struct in [(FitFields, Spec), (fit_request.Penalty, Penalty), (FittedModel, Statistics)]:
+        assert set(schema.model_fields) >= set(struct.__struct_fields__)
+
+
+def test_a_cross_validated_fit_reports_its_path_and_its_request_can_be_sent_again(client):
+    dataset = {"dataset_id": ok(client.post("/v1/datasets", content=table_file(0, 200)))["id"]}
+    model = fit(client, dataset | FIT, penalty={"folds": 3})
+    assert model["shrinkage"]["strength"] in [step["strength"] for step in model["shrinkage"]["path"]]
+    assert fit(client, dataset | model["request"])["id"] == model["id"]
 
 
 def test_one_table_and_request_have_one_id_however_spelt(client):
