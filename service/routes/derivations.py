@@ -183,13 +183,13 @@ async def derive_family(
     """Derive a family's exponential form, mean, variance and canonical link, one checked rule at a time."""
     family = describe_family(name)
 
-    def run(work: Work) -> str:
+    def run(work: Work) -> bytes:
         link = named_link(query.link or family.default_link, query.model_dump(exclude={"link"}), "link")
         derivation = DERIVER.derive(family.source, work.check)
         remark = judge_link(derivation, make_link(family.default_link), is_default=True).reason
         verdict = judge_link(derivation, link)
         notes = [*family.remarks, remark, *([verdict.reason] if link.name != family.default_link else [])]
-        return _reply(derivation, f"The {family.title} family", notes, verdict).model_dump_json()
+        return _reply(derivation, f"The {family.title} family", notes, verdict).model_dump_json().encode()
 
     return json_response(await services.calls.run(request, run))
 
