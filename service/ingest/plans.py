@@ -238,6 +238,8 @@ class _Column:
     def _refusal(self, cell: Cell, reason: str, option: str) -> GlmError:
         detail = f"Column {quoted(self.name)} has {quoted(cell.text)} in row {cell.row}, {reason}"
         detail += f" the file option `{option}`."
+        if self.file.cells.origin == "json":
+            detail += " An inline table takes no options: upload it, or write plain numbers and dates like 2024-03-05."
         return GlmError("invalid_file", detail, self.name, cell.row, option)
 
     def _plan(self, kind: Kind, type: pa.DataType) -> Plan:

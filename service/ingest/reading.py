@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 from msgspec import Struct
@@ -30,6 +30,13 @@ class ColumnSummary(Struct, frozen=True):
     n_missing: int
 
 
+class _Chosen(NamedTuple):
+    position: int
+    name: str
+    kind: Kind | None
+    """Given when the caller or a model has fixed it."""
+
+
 class Reading:
     """A table whose types and notes are settled. With `kinds`, it is those columns only, each read as its kind."""
 
@@ -46,42 +53,33 @@ class Reading:
         self._drafts: list[list[pa.Array]] | None = None
         self._last: list[pa.Array] = []
         names, renamings = distinct_names(cells.names, options)
-        fixed = _fixed_kinds(Names(names), options, kinds)
-        # A model with no inputs still needs the number of rows.
-        chosen = list(enumerate(names)) if kinds is None else _needed(Names(names), kinds) or [(0, names[0])]
-        self._positions = [position for position, _ in chosen]
+        chosen = _choose(names, options, kinds)
+        self._positions = [column.position for column in chosen]
         drafter = _drafter(cells, options)
         self._drafters = [
-            replace(drafter, only_text=True, try_numbers=False)
-            if fixed.get(position) == "text" or kinds == {}
-            else replace(drafter, try_numbers=False)
-            if fixed.get(position) and cells.origin != "typed" and fixed[position] != "number"
-            else drafter
-            for position in self._positions
+            replace(drafter, only_text=True, try_numbers=False) if column.kind == "text" else drafter
+            for column in chosen
         ]
         evidence = self._survey()
-        while self._doubt(evidence, fixed):
+        while self._doubt(evidence, chosen):
             evidence = self._survey()
-
         self.n_rows = evidence[0]["row"]
         if not self.n_rows:
             raise GlmError("no_rows", "The table has column names but no rows.")
+
         planner = Planner(cells, options, evidence)
         self._plans: dict[int, Plan] = {}
-        for index, ((position, name), seen) in enumerate(zip(chosen, evidence, strict=True)):
+        for index, ((position, name, kind), seen) in enumerate(zip(chosen, evidence, strict=True)):
             is_margin = cells.origin == "text" and not cells.names[position].strip() and seen["null"] == self.n_rows
-            if not is_margin or kinds is not None:
-                kind = "text" if kinds == {} else fixed.get(position)
+            if kind or not is_margin:
                 self._plans[index] = planner.plan(name, seen, kind, name in na_codes)
         if not self._plans:
             raise GlmError("no_rows", "The table has no names and no values.")
-        self.schema = pa.schema([(chosen[index][1], plan.type) for index, plan in self._plans.items()])
-        self.columns = [
-            ColumnSummary(chosen[index][1], plan.kind, plan.n_missing) for index, plan in self._plans.items()
-        ]
-        kept = set(self.schema.names)
-        self.notes = cells.notes + [note for note in renamings if note.column in kept]
-        self.notes += [note for plan in self._plans.values() for note in plan.notes]
+        plans = {chosen[index].name: plan for index, plan in self._plans.items()}
+        self.schema = pa.schema([(name, plan.type) for name, plan in plans.items()])
+        self.columns = [ColumnSummary(name, plan.kind, plan.n_missing) for name, plan in plans.items()]
+        self.notes = cells.notes + [note for note in renamings if note.column in plans]
+        self.notes += [note for plan in plans.values() for note in plan.notes]
 
         self._batches = None if self._drafts is None else list(self._convert(iter(self._drafts)))
         self._drafts = None
@@ -117,14 +115,14 @@ class Reading:
                 self._drafts = None
         return evidence
 
-    def _doubt(self, evidence: list[Evidence], fixed: Mapping[int, Kind]) -> bool:
+    def _doubt(self, evidence: list[Evidence], chosen: list[_Chosen]) -> bool:
         """Withdraw the drafts that later cells have put in doubt, and say whether there were any."""
         commas = self._cells.dots != "decimal" and any(
             seen["only ,"] and seen["number"] > seen["not_number"] for seen in evidence
         )
         before = list(self._drafters)
         for index, seen in enumerate(evidence):
-            kind = fixed.get(self._positions[index])
+            kind = chosen[index].kind
             mixed = seen["word"] or (seen["only ."] and seen["only ,"])
             if seen["value"] and (mixed or (kind and not seen[kind])):
                 self._drafters[index] = replace(before[index], try_numbers=False)
@@ -152,19 +150,18 @@ def _by_column(work: Callable[[int, pa.Array], T], batches: Iterator[list[pa.Arr
         yield list(pending)
 
 
-def _needed(names: Names, kinds: Mapping[str, Kind]) -> list[tuple[int, str]]:
-    return [(names.require(name, "The model needs"), name) for name in kinds]
-
-
-def _fixed_kinds(names: Names, options: ReadOptions, kinds: Mapping[str, Kind] | None) -> dict[int, Kind]:
+def _choose(names: list[str], options: ReadOptions, kinds: Mapping[str, Kind] | None) -> list[_Chosen]:
+    index = Names(names)
     listed = [
         name.strip()
-        for item in options.text_columns
-        for name in ([item] if names.find(item) is not None else item.split(","))
-        if item
+        for item in filter(None, options.text_columns)
+        for name in ([item] if index.find(item) is not None else item.split(","))
     ]
-    fixed: dict[int, Kind] = {names.require(name, "`text_columns` lists", "text_columns"): "text" for name in listed}
-    return fixed | {position: kinds[name] for position, name in _needed(names, kinds)} if kinds else fixed
+    texts = {index.require(name, "`text_columns` lists", "text_columns") for name in listed}
+    if kinds is None:
+        return [_Chosen(position, name, "text" if position in texts else None) for position, name in enumerate(names)]
+    needed = [_Chosen(index.require(name, "The model needs"), name, kind) for name, kind in kinds.items()]
+    return needed or [_Chosen(0, names[0], "text")]  # A model with no inputs still needs the number of rows.
 
 
 def _drafter(cells: Cells, options: ReadOptions) -> Drafter:
