@@ -83,15 +83,15 @@ def is_interior(problem, answer):
     )
 
 
-def judge(problem, answer):
+def judge(problem, answer, fit=glmengine.fit):
     """An outcome. Those that start with FAULT count against us."""
     frame, options = pd.DataFrame(problem["columns"]), problem["options"]
     interior = is_interior(problem, answer)
     try:
-        ours = glmengine.fit(problem["formula"], frame, **options)
+        ours = fit(problem["formula"], frame, **options)
     except glmengine.GlmError as error:
         if error.field == "covariance" and "leverage 1" in error.detail:  # R gives NaN, or rounding over rounding.
-            return judge(problem | {"options": options | {"covariance": "model"}}, answer | {"std_errors": None})
+            return judge(problem | {"options": options | {"covariance": "model"}}, answer | {"std_errors": None}, fit)
         return f"FAULT: refused with {error.code}: {error}" if interior else f"refused ({error.code}); R has no maximum"
     codes = {notice.code for notice in ours.warnings}
     if "error" in answer:

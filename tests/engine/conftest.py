@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import glmengine
+from glmengine import LocalExecutor, Result, Runtime, Spec, Table
+
+
+@pytest.fixture(params=["one block", "threads", "nothing kept"])
+def fit(request):
+    """`glmengine.fit` on each executor, with blocks so small that every merge is exercised."""
+    if request.param == "one block":
+        return glmengine.fit
+    runtime = Runtime(LocalExecutor(2) if request.param == "threads" else LocalExecutor(1, keep_bytes=-(2**40)))
+
+    def in_blocks(formula, frame, **options):
+        table = Table.from_pandas(frame, block_rows=max(2, len(frame) // 3))
+        spec = Spec.from_options({"formula": formula, **options})
+        return Result(glmengine.fit_table(table, spec, runtime), table, runtime)
+
+    return in_blocks
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 120))
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "a": np.resize(list("pqr"), 120),
+            "b": np.repeat(list("uv"), 60),
+            "y": rng.poisson(np.exp(1 + 0.4 * x)),
+            "hit": rng.random(120) < 1 / (1 + np.exp(-x)),
+            "w": rng.integers(1, 4, 120),
+        }
+    )
