@@ -103,7 +103,8 @@ def _stable_spline(power: float) -> Any:
     u, rest = special.expit(t), special.expit(-t)  # The angle and its supplement, in units of π.
 
     def log_sinc(share: float, other: float) -> Array:
-        return np.log(np.sin(np.pi * np.minimum(share * u, other + share * rest)) / (np.pi * share * u))
+        sine = np.sin(np.pi * np.minimum(share * u, other + share * rest))
+        return np.asarray(np.log(sine / (np.pi * share * u)))
 
     log_b = (power - 2) * log_sinc(index, 1 - index) + log_sinc(1 - index, index) - (power - 1) * log_sinc(1, 0)
     log_xi = np.arange(_NEARLY_NORMAL - 1, _HUGE + 1, 0.125)

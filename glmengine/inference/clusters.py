@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmengine.columns import level_text
+from glmengine.columns import Level, level_text
 from glmengine.covariance import Covariance
 from glmengine.design.blocks import Block
 from glmengine.design.levels import LevelCounts
@@ -54,16 +54,16 @@ def clustered(point: Point, column: str, letter_case: LetterCase) -> tuple[Covar
 def _number_clusters(problem: Problem, name: str, letter_case: LetterCase) -> tuple[int, _Codes]:
     levels = all_blocks(problem).reduce(lambda b: LevelCounts.of(b.frame.column(name))).present(name, letter_case)
 
-    def keys(values: list[object]) -> list[object]:
-        return [level_text(v).casefold() for v in values] if letter_case == "ignore" else values  # type: ignore[arg-type]
+    def keys(values: list[Level]) -> list[Level]:
+        return [level_text(v).casefold() for v in values] if letter_case == "ignore" else values
 
-    numbers = {key: number for number, key in enumerate(keys(list(levels)))}
+    numbers = {key: number for number, key in enumerate(keys(levels))}
 
     def codes(block: Block) -> Indices:
         column = block.frame.column(name).categorical()
         places, used = pd.factorize(column.values)
         present = keys([column.levels.values[code] for code in used.tolist()])
-        return np.array([numbers[key] for key in present], np.intp).take(places)
+        return np.array([numbers[key] for key in present], np.intp)[np.asarray(places, np.intp)]
 
     return len(levels), codes
 
