@@ -14,8 +14,7 @@ from scipy import special
 
 from glmengine.numerics import Array, digamma_gap, kernel, stirling_gap
 
-_NEARLY_NORMAL = math.log(1e-6)
-_HUGE = 40.0
+_NEARLY_NORMAL = math.log(1e-5)
 _NEGLIGIBLE = -34.0
 
 
@@ -28,7 +27,8 @@ def log_peak(power: float, log_xi: Array) -> Array:
         return terms
     if power < 2:
         return _poisson_sum((2 - power) / (power - 1), -log_xi - math.log(2 - power))
-    spline, inside = _stable_spline(power), np.minimum(log_xi, _HUGE)
+    spline = _stable_spline(power)
+    inside = np.minimum(log_xi, spline.t[-1] - 1)  # Beyond the table it is a straight line.
     slope = spline(inside, 1)
     return np.array([spline(inside) + slope * (log_xi - inside), slope, spline(inside, 2)])
 
@@ -99,7 +99,7 @@ def _stable_spline(power: float) -> Any:
     from scipy.interpolate import make_interp_spline  # Slow to import, and seldom needed.
 
     index, step = (power - 2) / (power - 1), 0.25 / max(power - 1, 2)
-    t = np.arange(-36, 8 + (_HUGE + 8) / (power - 1), step)
+    t = np.arange(-36, 56, step)
     u, rest = special.expit(t), special.expit(-t)  # The angle and its supplement, in units of π.
 
     def log_sinc(share: float, other: float) -> Array:
@@ -107,7 +107,7 @@ def _stable_spline(power: float) -> Any:
         return np.asarray(np.log(sine / (np.pi * share * u)))
 
     log_b = (power - 2) * log_sinc(index, 1 - index) + log_sinc(1 - index, index) - (power - 1) * log_sinc(1, 0)
-    log_xi = np.arange(_NEARLY_NORMAL - 1, _HUGE + 1, 0.125)
+    log_xi = np.arange(_NEARLY_NORMAL - 1, max(40, 24 * (power - 1)), 0.125)
     log_m = -log_xi[:, None] - math.log((power - 1) * (power - 2))
     integrand = log_m + log_b - np.exp(log_m) * np.expm1(log_b) + np.log(u * rest * step * (power - 2))
     return make_interp_spline(log_xi, special.logsumexp(integrand, axis=1), k=7)

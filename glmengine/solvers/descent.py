@@ -9,6 +9,9 @@ import numpy as np
 
 from glmengine.numerics import Array, Indices, kernel
 
+_DAMPING = 1e-11
+"""Makes a step along dependent columns long but finite. It ends where one of them reaches zero."""
+
 
 @kernel
 def descend(block: Array, diagonal: Array, slope: Array, x: Array, l1: Array, l2: Array) -> Array:
@@ -107,10 +110,10 @@ def _solve(block: Array, diagonal: Array, l2: Array, active: Indices, pull: Arra
     for a in range(q + 1):
         for b in range(min(a + 1, q)):
             j = active[b]
-            entry = (block[active[a], j] if a < q else pull[j]) + (l2[j] if a == b else 0.0)
+            entry = block[active[a], j] if a < q else pull[j]
             entry -= _dot(coupling[a], coupling[b], len(wide)) + _dot(lower[a], lower[b], b)
-            # Along dependent columns the step is then long, and ends where one of them reaches zero.
-            lower[a, b] = np.sqrt(max(entry, 1e-13 * (diagonal[j] + l2[j]))) if a == b else entry / lower[b, b]
+            least = l2[j] + _DAMPING * diagonal[j]
+            lower[a, b] = np.sqrt(max(entry + least, least)) if a == b else entry / lower[b, b]
     step, narrow, rest = np.zeros(len(pull)), lower[q], coupling[q]
     for a in range(q - 1, -1, -1):
         step[active[a]] = found = narrow[a] / lower[a, a]

@@ -52,7 +52,7 @@ def response(options):
 
 def check_reply(result, options):
     model = Model.from_json(result.model.to_json())
-    assert resolve(model.spec, result.table.kinds) == model.spec
+    assert resolve(model.spec, result.table.kinds) == result.model.spec
     codes, coefficients = {notice.code for notice in model.warnings}, model.coefficients()
     assert all(math.isfinite(c.estimate) for c in coefficients)
     if "penalty" in options:

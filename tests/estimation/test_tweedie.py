@@ -44,7 +44,7 @@ def test_a_power_of_three_is_the_inverse_gaussian():
 
 @pytest.mark.parametrize("power", [1.05, 1.5, 1.999, 2, 2.001, 2.7, 7])
 def test_the_derivatives_are_those_of_the_density_across_its_methods(power):
-    log_xi, step = np.r_[np.linspace(-20, 8, 57), np.log(1e-6)], 1e-4
+    log_xi, step = np.r_[np.linspace(-20, 8, 57), np.log(1e-5)], 1e-4
     below, here, above = (log_peak(power, log_xi + shift) for shift in (-step, 0, step))
     assert_allclose((above - below)[:2] / (2 * step), here[1:], rtol=1e-4, atol=1e-4)
 
