@@ -24,7 +24,7 @@ class Files(Protocol):
 
 class FolderFiles:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = folder
 
     def put(self, name: str, source: Path) -> None:

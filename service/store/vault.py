@@ -32,7 +32,7 @@ class Vault:
     def __init__(self, settings: Settings, catalogue: Catalogue, files: Files, lease: Lease) -> None:
         self.files, self._settings, self._catalogue, self._lease = files, settings, catalogue, lease
         self._spool = settings.data_dir / "spool"
-        self._spool.mkdir(exist_ok=True)
+        self._spool.mkdir(mode=0o700, exist_ok=True)
         self._serial = count()
         self._unfinished: set[str] = set()
 

@@ -17,6 +17,8 @@ import httpx
 from service import cli
 from tests.drills.server import FIT, ONE_ROW, Server, table_file, until
 
+LARGE_ROWS = 450_000
+
 
 class ForkedServer(Server):
     """Forked from a process that has only imported the service, which saves most of each start."""
@@ -43,16 +45,19 @@ class Ledger:
     def __init__(self, server):
         self.server, self.serial = server, itertools.count(1)
         self.datasets, self.models, self.jobs, self.deleted, self.switches = {}, {}, [], [], []
-        self.large = table_file(0, 450_000)
+        self.large = table_file(0, LARGE_ROWS)
         self.upload()
 
     def upload(self):
         rows = random.choice([300, 5000, 30_000])
         self.datasets[self.server.upload(table_file(next(self.serial), rows))] = rows
 
+    def upload_large(self):
+        """Spooled, and so slow that the kill mostly comes in the middle of it."""
+        self.datasets[self.server.upload(self.large + b"1,%d,0,g0\n" % next(self.serial))] = LARGE_ROWS + 1
+
     def upload_and_delete(self):
-        """Large enough to be spooled."""
-        id = self.server.upload(self.large + b"1,%d,0,g0\n" % next(self.serial))
+        id = self.server.upload(table_file(next(self.serial), 300))
         self.deleted.append(self.server.call("DELETE", f"/v1/datasets/{id}")["deleted"])
 
     def new_request(self):
@@ -118,8 +123,8 @@ def drill(folder, kills):
     with ForkedServer(folder, lease_seconds=6) as server:
         ledger, strays = Ledger(server), set()
         for _ in range(kills):
-            with ThreadPoolExecutor(4) as pool:
-                actions = (ledger.upload, ledger.upload_and_delete, ledger.fit, ledger.submit)
+            with ThreadPoolExecutor(5) as pool:
+                actions = (ledger.upload, ledger.upload_large, ledger.upload_and_delete, ledger.fit, ledger.submit)
                 clients = [pool.submit(ledger.repeat, action) for action in actions]
                 try:
                     ledger.await_news()
