@@ -1,12 +1,14 @@
 """The tables and models that are timed. Each table is made once and kept as Parquet."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from scipy.special import expit
 
 CACHE = Path(os.environ.get("GLMENGINE_BENCH_CACHE", Path.home() / ".cache" / "glmengine-bench"))
@@ -44,7 +46,50 @@ class Workload:
 
     @property
     def n_coefficients(self) -> int:
-        return 1 + len(self.numbers) + sum(len(self.frame[name].cat.categories) - 1 for name in self.factors)
+        return len(self.names)
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients in order, under the names by which answers are compared."""
+        levels = [f"{name}[{level}]" for name in self.factors for level in self.frame[name].cat.categories[1:]]
+        return ["(Intercept)", *map(plain_name, self.numbers), *levels]
+
+    def answer(self, estimates: Iterable[float], std_errors: Iterable[float]) -> dict[str, list[float]]:
+        return {name: [float(b), float(se)] for name, b, se in zip(self.names, estimates, std_errors, strict=True)}
+
+    def for_peers(self) -> "Workload":
+        """The same model with its logarithms worked out, as not every peer takes a formula."""
+        frame = self.frame.copy(deep=False)
+        for term in self.numbers:
+            if term not in frame:
+                frame[plain_name(term)] = np.log(frame.pop(term.removeprefix("log(").removesuffix(")")))
+        return replace(self, frame=frame, numbers=list(map(plain_name, self.numbers)))
+
+    def check_dense_design(self) -> None:
+        if (size := 8 * len(self.frame) * self.n_coefficients) > 4e9:
+            raise Skipped(f"needs a dense design of {size / 1e9:.0f} GB")
+
+    def csv(self) -> Path:
+        """The peers' table as a file to upload, to six decimals. H2O takes no exposure, so its log is `offset`."""
+
+        def write(path: Path) -> None:
+            frame = self.for_peers().frame
+            if self.exposure:
+                frame["offset"] = np.log(frame.pop(self.exposure))
+            options = pyarrow.csv.WriteOptions(quoting_style="none")
+            pyarrow.csv.write_csv(pa.Table.from_pandas(frame.round(6)), path, options)
+
+        return kept_file(f"{self.name}.csv", write)
+
+    def new_rows(self, n_rows: int) -> pd.DataFrame:
+        """Rows to predict for, drawn from the table."""
+        rows = self.frame.sample(n_rows, replace=True, random_state=1, ignore_index=True)
+        return rows.drop(columns=self.response)
+
+
+def plain_name(term: str) -> str:
+    """`log(carat)` is `log_carat`, and `factor(month)` is `month`."""
+    return term.removeprefix("factor(").replace("(", "_").replace(")", "")
 
 
 def load(name: str, motor: Path | None = None) -> Workload:
@@ -88,14 +133,18 @@ def dense(n_rows: int, n_columns: int) -> pd.DataFrame:
     return frame.assign(y=rng.binomial(1, expit(eta)))
 
 
-def _kept(name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    path = CACHE / f"{name}.parquet"
+def kept_file(name: str, write: Callable[[Path], object]) -> Path:
+    path = CACHE / name
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")
-        make().reset_index(drop=True).to_parquet(partial)
+        write(partial)
         partial.replace(path)
-    frame = pd.read_parquet(path)
+    return path
+
+
+def _kept(name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    frame = pd.read_parquet(kept_file(f"{name}.parquet", lambda path: make().reset_index(drop=True).to_parquet(path)))
     return frame.astype(dict.fromkeys(frame.attrs["factors"], "category")) if frame.attrs else frame
 
 
