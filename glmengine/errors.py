@@ -29,6 +29,7 @@ class GlmError(ValueError):
     def __init__(
         self, code: ErrorCode, detail: str, column: str | None = None, row: int | None = None, field: str | None = None
     ) -> None:
+        detail = detail.encode(errors="replace").decode()  # It quotes callers, who can send half a character.
         super().__init__(code, detail, column, row, field)  # All of them, so that it crosses process boundaries.
         self.code, self.detail, self.column, self.row, self.field = code, detail, column, row, field
 

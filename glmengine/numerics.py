@@ -21,7 +21,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a loop. It runs without the GIL, and may reorder sums but keeps NaN and infinity."""
+    """Compile a loop. It runs without the GIL, and may reorder sums but keeps NaN and infinity.
+
+    A loop that sums must not also write to an array: its order would then depend on where the arrays lie in memory.
+    """
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
     return cast(_Function, compiler(function))
 

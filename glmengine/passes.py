@@ -93,19 +93,13 @@ def sum_terms(matrix: Matrix, terms: Terms, weight: Values) -> Sums | None:
 
 @kernel
 def _add_up(deviance: Array, score: Array, expected: Array) -> tuple[float, float, float]:
-    summed, pearson = 0.0, 0.0
-    parts = np.empty(len(score))
+    summed, pearson, least = 0.0, 0.0, np.float64(np.inf).view(np.int64)
     for i in range(len(score)):
-        parts[i] = score[i] / expected[i] * score[i] if expected[i] > 0 else 0.0
+        part = np.float64(score[i] / expected[i] * score[i] if expected[i] > 0 else 0.0)
         summed += deviance[i]
-        pearson += parts[i]
-    # Non-negative floats sort as their bits do, and a minimum of integers is far quicker.
-    least = np.array([np.inf])
-    bits, smallest = parts.view(np.int64), least.view(np.int64)[0]
-    for i in range(len(bits)):
-        smallest = min(smallest, bits[i])
-    least.view(np.int64)[0] = smallest
-    return summed, pearson, least[0]
+        pearson += part
+        least = min(least, part.view(np.int64))  # Such floats sort as their bits do, and integers compare quicker.
+    return summed, pearson, np.int64(least).view(np.float64)
 
 
 def gram(block: Block, basis: Basis) -> CrossProducts:

@@ -110,7 +110,7 @@ class Scope(NamedTuple):
         return _condition(result)
 
     def _compare(self, sign: str, left: Node, right: Node) -> Column:
-        if isinstance(left, Text | Number) and not isinstance(right, Text):
+        if isinstance(left, Text | Number) and not isinstance(right, Text | Number):
             return self._compare(sign.translate(str.maketrans("<>", "><")), right, left)
         compare, one, other = _COMPARISONS[sign], self._value(left), self._value(right)
         if isinstance(right, Text) or (one.kind == "text" and isinstance(right, Number) and sign in ("==", "!=")):

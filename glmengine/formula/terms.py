@@ -153,7 +153,7 @@ class _Algebra:
     def power(self, terms: dict[Term, None], base: Node, exponent: Node) -> dict[Term, None]:
         if not (isinstance(exponent, Number) and exponent.value >= 1 and exponent.value.is_integer()):
             refuse(f"In a formula ^ crosses terms, and needs a whole number. For a power, write I({spell(base)}^…).")
-        if len(terms) == 1 and base != Name(".") and exponent.value > 1:
+        if len(terms) == 1 and isinstance(base, Name | Call) and base != Name(".") and exponent.value > 1:
             self.idle_powers[next(iter(terms))] = spell(Chain(base, (("^", exponent),)))
         result = terms
         for _ in range(min(int(exponent.value), len(terms)) - 1):
