@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glmengine.analyses.response_bounds import check_prediction_intervals, precision_columns, response_bounds
 from glmengine.columns import Column, Kind
 from glmengine.design.blocks import unknown_level
 from glmengine.design.matrix import Matrix
@@ -15,14 +16,14 @@ from glmengine.formula.functions import columns_of, find_column
 from glmengine.formula.syntax import Name
 from glmengine.likelihood import Likelihood
 from glmengine.model import Model
-from glmengine.numerics import REAL, Array
+from glmengine.numerics import REAL, Array, Mask
 from glmengine.options import choose
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Frame, Partition, Table
 
 STATUSES = ("ok", "missing", "unknown_level", "extrapolated", "separated", "non_estimable", "out_of_range")
 OK, MISSING, UNKNOWN_LEVEL, EXTRAPOLATED, SEPARATED, NON_ESTIMABLE, OUT_OF_RANGE = range(len(STATUSES))
-Interval = Literal["none", "confidence"]
+Interval = Literal["none", "confidence", "prediction"]
 UnknownLevels = Literal["error", "null"]
 
 
@@ -45,19 +46,32 @@ def predict(
     unknown_levels: UnknownLevels = "error",
     runtime: Runtime = DEFAULT_RUNTIME,
 ) -> Prediction:
-    with_bounds = choose({"none": False, "confidence": True}, interval, "interval")
+    with_bounds = choose({"none": False, "confidence": True, "prediction": True}, interval, "interval")
     strict = choose({"error": True, "null": False}, unknown_levels, "unknown_levels")
     if not 0 < confidence_level < 1:
         raise GlmError("invalid_request", "confidence_level must lie between 0 and 1.", field="confidence_level")
+    if with_bounds and model.spec.penalty:
+        raise GlmError(
+            "invalid_request", "A fit with a penalty has no standard errors, so no interval.", field="interval"
+        )
     critical = model.reference.critical(confidence_level) if with_bounds else None
-    names = {name: find_column(name, table.kinds) for name in model.inputs}
+    kinds, of_response = prediction_inputs(model, interval), interval == "prediction"
+    names = {name: find_column(name, table.kinds) for name in kinds}
     with runtime.start(table) as run:
         parts = run.partitions.reduce(
-            lambda rows: [_predict_rows(model, Frame(NewRows(rows, names, model.inputs)), critical, strict)]
+            lambda rows: [_predict_rows(model, Frame(NewRows(rows, names, kinds)), critical, strict, of_response)]
         )
     numbers, status = parts[0] if len(parts) == 1 else (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
     lower, upper = numbers[3:] if with_bounds else (None, None)
     return Prediction(numbers[0], numbers[1], numbers[2], lower, upper, status)
+
+
+def prediction_inputs(model: Model, interval: Interval = "none") -> Mapping[str, Kind]:
+    """The columns that new rows need. A response's spread also depends on its weight or trials."""
+    if interval != "prediction":
+        return model.inputs
+    check_prediction_intervals(model)
+    return model.inputs | dict.fromkeys(precision_columns(model), "number")
 
 
 class NewRows(NamedTuple):
@@ -90,7 +104,9 @@ class NewRows(NamedTuple):
         raise GlmError("invalid_value", f"{detail} {quoted(column.cell(index))}.", name, row)
 
 
-def _predict_rows(model: Model, frame: Frame, critical: float | None, strict: bool) -> tuple[Array, NDArray[np.int8]]:
+def _predict_rows(
+    model: Model, frame: Frame, critical: float | None, strict: bool, of_response: bool
+) -> tuple[Array, NDArray[np.int8]]:
     design = model.design
     missing = missing_cells(frame, model.inputs)
     if missing:
@@ -105,13 +121,16 @@ def _predict_rows(model: Model, frame: Frame, critical: float | None, strict: bo
     if (outside := design.extrapolated(complete)) is not None:
         status[outside] = EXTRAPOLATED
     if model.aliasing or model.divergence:
-        _mark_limits(model, matrix, eta, status)
+        limited = mark_limits(model, matrix, eta)
+        status[limited] = np.where(np.isnan(eta[limited]), NON_ESTIMABLE, SEPARATED)
     for node, rows in unknown:
         if strict:
             raise unknown_level(design.scope(complete), node, rows, "Set unknown_levels to 'null' to skip such rows.")
         eta[rows], status[rows] = np.nan, UNKNOWN_LEVEL
     error = np.sqrt(model.covariance.of_rows(matrix)) if model.covariance else np.full(len(eta), np.nan)
     numbers = _on_mean_scale(model.likelihood, eta, error, critical, status)
+    if of_response and critical is not None:
+        numbers[3:] = response_bounds(model, complete, numbers[0], numbers[2], critical)
     if complete is frame:
         return numbers, status
     all_numbers, all_status = np.full((len(numbers), frame.n_rows), np.nan), np.full(frame.n_rows, MISSING, np.int8)
@@ -119,17 +138,19 @@ def _predict_rows(model: Model, frame: Frame, critical: float | None, strict: bo
     return all_numbers, all_status
 
 
-def _mark_limits(model: Model, matrix: Matrix, eta: Array, status: NDArray[np.int8]) -> None:
-    """Rows whose predictor the data send to infinity, or do not determine."""
+def mark_limits(model: Model, matrix: Matrix, eta: Array) -> Mask:
+    """Sets η to ±∞ where the data send it there, and to NaN where they do not determine it. Gives those rows."""
+    limited = np.zeros(len(eta), bool)
     if model.divergence:
         cone = model.divergence.cone
         moving = np.flatnonzero(matrix.moves(cone.probe()))
         limits = cone.limits(matrix.take(moving).to_sparse())
         moving, limits = moving[limits != 0], limits[limits != 0]
-        eta[moving], status[moving] = limits * np.inf, np.where(np.isnan(limits), NON_ESTIMABLE, SEPARATED)
+        eta[moving], limited[moving] = limits * np.inf, True
     if model.aliasing:
         loose = matrix.moves(model.aliasing.probe) != 0
-        eta[loose], status[loose] = np.nan, NON_ESTIMABLE
+        eta[loose], limited[loose] = np.nan, True
+    return limited
 
 
 def _on_mean_scale(
@@ -137,7 +158,12 @@ def _on_mean_scale(
 ) -> Array:
     mean, slope, _ = likelihood.link.inverse(eta)
     numbers = np.array(
-        [mean, eta, np.abs(slope) * error, *([] if critical is None else _bounds(likelihood, eta, critical * error))]
+        [
+            mean,
+            eta,
+            np.abs(slope) * error,
+            *([] if critical is None else confidence_bounds(likelihood, eta, critical * error)),
+        ]
     )
     if not (np.isfinite(numbers).all() and likelihood.is_valid(eta)):
         valid = likelihood.predictors.holds(eta)
@@ -150,7 +176,7 @@ def _on_mean_scale(
     return numbers
 
 
-def _bounds(likelihood: Likelihood, eta: Array, margin: Array) -> tuple[Array, Array]:
+def confidence_bounds(likelihood: Likelihood, eta: Array, margin: Array) -> tuple[Array, Array]:
     """Made on the link's scale, cut to its valid range, and mapped back."""
     link, means = likelihood.link, []
     for bound, end in zip((eta - margin, eta + margin), likelihood.ends, strict=True):

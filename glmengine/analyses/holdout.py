@@ -1,0 +1,87 @@
+"""Rows that a model has not seen, chosen and read as its own were, each with its prediction."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from glmengine.analyses.fitted import limiting_mean
+from glmengine.analyses.predict import NewRows, mark_limits
+from glmengine.columns import level_text
+from glmengine.design.blocks import Block, unknown_level
+from glmengine.design.response import read_response
+from glmengine.design.rows import needed_columns, select_rows
+from glmengine.errors import GlmError, quoted
+from glmengine.formula.functions import columns_of, find_column
+from glmengine.formula.syntax import spell
+from glmengine.limits import Limits
+from glmengine.model import Model
+from glmengine.numerics import Array
+from glmengine.spec import Plan, make_plan
+from glmengine.table import Partition, Table
+
+
+class Scored(NamedTuple):
+    block: Block
+    own_predictor: Array
+    """η without the offset."""
+    left_out: Counter[str]
+    """How many rows, by the reason."""
+
+    @property
+    def eta(self) -> Array:
+        return self.own_predictor + self.block.offset
+
+    @property
+    def nbytes(self) -> int:
+        return self.block.nbytes + self.own_predictor.nbytes
+
+
+def as_fitted(model: Model, table: Table, limits: Limits) -> tuple[Table, Plan]:
+    """The table under the model's names and kinds for its inputs, and the plan that picks its rows."""
+    renamed = {find_column(name, table.kinds): name for name in model.inputs}
+    names = {renamed.get(name, name): name for name in table.kinds}
+    kinds = {name: model.inputs.get(name) or table.kinds[theirs] for name, theirs in names.items()}
+    partitions = [NewRows(partition, names, kinds) for partition in table.partitions]
+    spec = structs.replace(model.spec, cluster=None, covariance=None)
+    return table._replace(kinds=kinds, partitions=partitions), make_plan(spec, kinds, limits)
+
+
+def score(model: Model, plan: Plan, partition: Partition, strict: bool) -> Scored:
+    design, part = model.design, select_rows(partition, plan, needed_columns(plan))
+    scope = design.scope(part.used)
+    matrix, offset, unknown = design.encode(part.used)
+    block, own = (
+        Block(matrix, read_response(scope, plan, model.event_level), offset, part.used),
+        matrix.times(model.beta),
+    )
+    if model.aliasing or model.divergence:
+        mark_limits(model, matrix, own)
+    known = np.ones(len(own), bool)
+    for node, rows in unknown:
+        if strict:
+            raise unknown_level(scope, node, rows, "Set unknown_levels to 'drop' to leave such rows out.")
+        known &= ~rows
+    keep = known & np.isfinite(limiting_mean(model.likelihood, own + offset).value)
+    counts = {
+        "missing values": part.n_dropped,
+        "unknown levels": (~known).sum(),
+        "no valid prediction": (known & ~keep).sum(),
+    }
+    return Scored(block.where(keep), own[keep], Counter({reason: int(n) for reason, n in counts.items()}))
+
+
+def other_outcomes(model: Model, plan: Plan, block: Block) -> set[str]:
+    """Up to three values of a two-valued response that are not the event."""
+    column = model.design.scope(block.frame.where(block.response.y == 0)).value(plan.formula.response).categorical()
+    fold = str.casefold if plan.spec.letter_case == "ignore" else str
+    return set(sorted({fold(level_text(column.levels.values[code])) for code in np.unique(column.values)})[:3])
+
+
+def check_outcomes(model: Model, plan: Plan, others: set[str]) -> None:
+    """A response that is spelt differently here would otherwise count as having no events."""
+    if len(others) > 1:
+        node, shown = plan.formula.response, " and ".join(map(quoted, sorted(others)[:3]))
+        detail = f"{spell(node)} has two values, and its event is {quoted(model.event_level)}"
+        raise GlmError("invalid_response", f"{detail}, but these rows hold {shown}.", next(columns_of(node)))
