@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from glmengine import NUMERICAL_VERSION, Progress, Runtime, Spec, Table, estimate_memory, fit_table, resolve
+from glmengine.analyses.predict import Interval, prediction_inputs
 from glmengine.errors import GlmError
 from service import metrics
 from service.access import Access, require
@@ -110,12 +111,12 @@ class Work:
         """The rows that a model was fitted to, with room to fit it again."""
         return self._table_to_fit(self.training_dataset(stored), stored.model.spec)
 
-    def new_rows(self, request: TableRequest, stored: StoredModel) -> Table:
+    def new_rows(self, request: TableRequest, stored: StoredModel, interval: Interval = "none") -> Table:
         """Rows to predict for. Inline ones are read by the model's column types, and are not stored."""
         if request.dataset_id is not None:
             return self.table(self.dataset(request))
         self.reserve(INLINE_GROWTH * request.inline_bytes)
-        return inline_rows(request, stored, self.settings)
+        return inline_rows(request, stored, self.settings, interval)
 
     def fit(self, dataset: Record, options: Mapping[str, Any]) -> tuple[StoredModel, bool]:
         """The model for these fit fields, and whether the cache had it."""
@@ -142,8 +143,8 @@ class Work:
         return table
 
 
-def inline_rows(request: TableRequest, stored: StoredModel, settings: Settings) -> Table:
-    rows = read_new_rows(request.columns, request.rows, stored.model.inputs, settings.file_limits)
+def inline_rows(request: TableRequest, stored: StoredModel, settings: Settings, interval: Interval = "none") -> Table:
+    rows = read_new_rows(request.columns, request.rows, prediction_inputs(stored.model, interval), settings.file_limits)
     return Table.from_columns(rows) if isinstance(rows, dict) else Table.from_arrow(rows)
 
 

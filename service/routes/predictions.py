@@ -94,7 +94,7 @@ def _predict_at_once(body: PredictRequest, services: Services, id: str) -> bytes
 @operation(router, "/models/{id}/predict", access="read", shortcut=_predict_at_once)
 def predict(body: PredictRequest, model: StoredModel, work: Work) -> Predictions:
     """Predict for new rows. Inline rows are not stored. A `dataset_id` needs a full key."""
-    table = work.new_rows(body, model)
+    table = work.new_rows(body, model, body.interval)
     work.reserve_more(table.n_rows * BYTES_PER_ROW["json"])
     return _as_reply(model, body.apply(model, table, work.runtime))
 
@@ -140,7 +140,8 @@ def _bulk_rows(source: bytes | Path, options: BulkOptions, stored: StoredModel, 
             raise GlmError("invalid_request", "With dataset_id, send no file and no options for reading one.")
         return work.table(work.dataset(TableRequest(dataset_id=options.dataset_id)))
     work.reserve(memory_to_read(source, work.settings))
-    reading = read_file(source, options.for_reader(), work.settings.file_limits, stored.model.inputs, stored.na_codes)
+    inputs = glmengine.prediction_inputs(stored.model, options.interval)
+    reading = read_file(source, options.for_reader(), work.settings.file_limits, inputs, stored.na_codes)
     if not reading.in_memory:
         work.reserve(8 * reading.n_rows * len(reading.columns))
     return Table.from_arrow(reading.table())

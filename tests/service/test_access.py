@@ -20,6 +20,7 @@ OPEN_TO_READ_KEYS = {
     *("list_links", "get_link", "evaluate_link", "list_families", "get_family", "evaluate_family"),
     *("derive_family", "derive"),
     *("list_datasets", "get_dataset", "list_models", "get_model", "predict", "predict_bulk"),
+    *("get_summary", "get_covariance", "hypothesis", "doses", "plot_links", "plot_coefficients"),
     *("list_aliases", "get_alias", "get_alias_history", "get_metrics", "get_storage"),
 }
 
