@@ -68,8 +68,8 @@ def upload(stage: Stage) -> Iterator[Row]:
 
     def rows(w: Workload) -> Iterator[Row]:
         ours = stage["our_service"].measure(job("upload_and_fit", w), OUR_CAP, budget=4)
-        cap, expected = cap_for(ours, 6, least=20), stage["our_service"].answer
-        yield Row(title(w), ours, {"H2O": stage["h2o_rest"].measure(job("upload_and_fit", w), cap, 4, expected)}, 5)
+        cap, expected = cap_for(ours, 6, least=30), stage["our_service"].answer
+        yield Row(title(w), ours, {"H2O": stage["h2o_rest"].measure(job("upload_and_fit", w), cap, 6, expected)}, 5)
 
     return stage.each(("small", *LARGE), rows)
 

@@ -27,8 +27,8 @@ def upload_and_fit(workload: str) -> Trial:
 @cache
 def _warm_up() -> None:
     """Java compiles as it goes, and a service that has been up for a while is past that."""
-    for workload in ["small"] * 10 + ["diamonds", "flights"] * 2:
-        trial = _trial(workload)
+    trial = _trial("small")
+    for _ in range(20):
         trial.reset(trial.run())
 
 
@@ -38,13 +38,14 @@ def _trial(workload: str) -> Trial:
     model = {"family": w.family, "link": w.link, "response_column": w.response, "lambda": 0, "compute_p_values": "true"}
     if w.exposure:
         model["offset_column"] = "offset"
+    # Spelling this out spares H2O its guess at the file's layout, which can take longer than the fit.
+    columns = file[: file.index(b"\n")].decode().replace('"', "").split(",")
+    parse = {"parse_type": "CSV", "separator": ord(","), "check_header": 1, "chunk_size": 2**22}
+    parse |= {"number_columns": len(columns), "column_names": columns}
+    parse["column_types"] = ["Enum" if name in factors else "Numeric" for name in columns]
 
     def run() -> bytes:
         _server().call("POST", "/3/PostFile?destination_frame=file", file, "application/octet-stream")
-        setup = _post("/3/ParseSetup", source_frames=["file"], check_header=1, separator=ord(","))
-        setup["column_types"] = ["Enum" if name in factors else "Numeric" for name in setup["column_names"]]
-        kept = ("parse_type", "separator", "number_columns", "check_header", "column_names", "column_types")
-        parse = {name: setup[name] for name in (*kept, "chunk_size")}
         _wait(_post("/3/Parse", source_frames=["file"], destination_frame="table", delete_on_done="true", **parse))
         _wait(_post("/3/ModelBuilders/glm", training_frame="table", model_id="model", **model))
         return _server().call("GET", "/3/Models/model")

@@ -49,7 +49,7 @@ def lasso(workload: str) -> Trial:
     def read(result: Any) -> Answer:
         """Folds differ between packages, so they are compared at the strength that we chose."""
         estimates = dict(zip(w.names, result.estimates.tolist(), strict=True))
-        return {name: [estimates[name]] for name in w.numbers} | {"strength": [result.model.spec.penalty.strength]}
+        return {name: [estimates[name]] for name in w.numbers} | {"strength": [result.model.shrinkage.strength]}
 
     return Trial(fit(workload, penalty={"l1_ratio": 1}).run, read)
 
