@@ -19,8 +19,6 @@ QUEUE_SECONDS = 30
 class Calls:
     def __init__(self, shop: Workshop) -> None:
         self._shop = shop
-        # Threads of their own, so that calls waiting for admission never hold up a look-up or a listing.
-        self._threads = ThreadPoolExecutor(shop.settings.max_calls, "call")
         self._count = 0
 
     async def run(self, request: Request, task: Callable[[Work], T], *, of_file: bool = False) -> T:
@@ -38,18 +36,18 @@ class Calls:
         self._count += 1
         metrics.CALLS.inc()
         watcher = asyncio.create_task(_cancel_on_hangup(request, work))
+        # A thread for each call: pooled ones would each keep a heap as large as the largest table they had read.
+        thread = ThreadPoolExecutor(1, "call")
         try:
-            return await asyncio.wrap_future(self._threads.submit(copy_context().run, perform))
+            return await asyncio.wrap_future(thread.submit(copy_context().run, perform))
         except asyncio.CancelledError:
             raise ServiceError("unavailable", "The service stopped before this was done. Send it again.") from None
         finally:
             work.cancelled = True
             watcher.cancel()
+            thread.shutdown(wait=False)
             self._count -= 1
             metrics.CALLS.dec()
-
-    def close(self) -> None:
-        self._threads.shutdown()
 
 
 async def _cancel_on_hangup(request: Request, work: Work) -> None:

@@ -14,8 +14,6 @@ from service.problems import ServiceError
 from service.store import Record
 from service.work import Work, Workshop
 
-MAX_ATTEMPTS = 5
-
 
 @dataclass(frozen=True)
 class Operation:
@@ -93,8 +91,8 @@ class JobRunner:
             self.wanted.set()
 
     def _result(self, claim: Record, work: Work) -> bytes:
-        if claim.attempts > MAX_ATTEMPTS:
-            detail = f"The job's worker died {MAX_ATTEMPTS} times, perhaps for lack of memory, so it was given up."
+        if claim.attempts > (limit := work.settings.job_attempts):
+            detail = f"The job's worker died {limit} times, perhaps for lack of memory, so it was given up."
             raise ServiceError("internal_error", detail)
         operation = OPERATIONS[claim.operation]
         with work:

@@ -32,7 +32,6 @@ def running(settings: Settings) -> Iterator[dict[str, object]]:
         shop = Workshop(settings, store, runtime, gate)
         calls, runner = Calls(shop), JobRunner(shop)
         stack.callback(Upkeep(shop, runner).stop)
-        stack.callback(calls.close)
         services = Services(settings, store, runtime, JsonBodies(settings), calls, runner)
         _set_on_signal(services.stopping)
         yield {

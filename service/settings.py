@@ -106,6 +106,8 @@ class Settings(BaseSettings):
     """Computing calls that one worker holds, running or waiting. More get 503."""
     max_queued_jobs: PositiveInt = 1000
     """Jobs that may wait. More get 429."""
+    job_attempts: PositiveInt = 5
+    """Times that a job's worker may die before the job is given up as the likely cause."""
 
     request_seconds: PositiveFloat = 600
     """Deadline for a call that could have been a job."""

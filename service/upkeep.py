@@ -4,11 +4,14 @@ import logging
 from collections.abc import Callable
 from threading import Event, Thread
 
+import pyarrow as pa
+
 from service.jobs import JobRunner
 from service.logs import log
 from service.work import Workshop
 
 TICK_SECONDS = 0.2
+RETURN_SECONDS = 10
 CLEARING_SECONDS = 600
 
 
@@ -24,6 +27,7 @@ class Upkeep:
             (self._store.catalogue.catch_up, TICK_SECONDS, Event()),
             (runner.tick, TICK_SECONDS, runner.wanted),
             (self._clear_up, min(CLEARING_SECONDS, retention / 10), self._untidy),
+            (_return_memory, RETURN_SECONDS, Event()),
         ]
         self._alarms = [alarm for _, _, alarm in chores]
         self._threads = [Thread(target=self._repeat, args=chore, daemon=True) for chore in chores]
@@ -59,3 +63,9 @@ class Upkeep:
         self._store.vault.sweep()
         if self._settings.retention_days:
             self._store.expire(self._settings.retention_days)
+
+
+def _return_memory() -> None:
+    """Allocators keep what is freed, in a heap for each thread, so without this the process only ever grows."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -120,7 +120,8 @@ def check_nothing_half_written(server):
 
 def drill(folder, kills):
     random.seed(0)
-    with ForkedServer(folder, lease_seconds=6) as server:
+    # No job is to blame for these deaths, so none may be given up for them.
+    with ForkedServer(folder, lease_seconds=6, job_attempts=kills + 1) as server:
         ledger, strays = Ledger(server), set()
         for _ in range(kills):
             with ThreadPoolExecutor(5) as pool:

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pytest import approx
 
-from service.jobs import MAX_ATTEMPTS
 from service.settings import Settings
 from service.store import Store
 from tests.drills.server import until
@@ -91,12 +90,12 @@ def test_the_queue_is_bounded(start, held):
     job_in(client, waiting, "succeeded")
 
 
-@pytest.mark.parametrize(("deaths", "end"), [(1, "succeeded"), (MAX_ATTEMPTS, "failed")])
+@pytest.mark.parametrize(("deaths", "end"), [(1, "succeeded"), (2, "failed")])
 def test_a_dead_workers_job_is_taken_up_but_not_for_ever(start, tmp_path, deaths, end):
     dead = Store(Settings(data_dir=tmp_path / "data", lease_seconds=0.3))
     job = dead.jobs.submit("fit", json.dumps(LINE).encode(), None, 60).id
     claims = [dead.jobs.claim([]) for _ in range(deaths)]
-    client = start(lease_seconds=1)
+    client = start(lease_seconds=1, job_attempts=2)
     assert job_in(client, job, end)["attempts"] == deaths + 1
     dead.jobs.fail(claims[-1], MemoryError())  # It was only stalled, and wakes too late to have a say.
     assert (ok(client.get(f"/v1/jobs/{job}"))["error"] or {}).get("code") != "overloaded"
