@@ -124,18 +124,17 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     return Column(kind, array.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
-def from_pandas(series: pd.Series) -> Column:
-    values = series.values
+def from_pandas(values: NDArray[Any] | pd.api.extensions.ExtensionArray, name: str) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return Column("boolean" if values.dtype.kind == "b" else "number", values)
     if isinstance(values, pd.Categorical):
         levels = [level if isinstance(level, Level) else str(level) for level in values.categories.tolist()]
         return Column("text", values.codes, Levels(levels, declared=True))
     try:
-        return from_arrow(pa.array(series, from_pandas=True))
+        return from_arrow(pa.array(values, from_pandas=True))
     except (pa.ArrowException, OverflowError) as error:
-        detail = f"Column {quoted(series.name)} must hold numbers, text, booleans or dates, and only one of them"
-        raise GlmError("invalid_value", f"{detail}: {error}", str(series.name)) from None
+        detail = f"Column {quoted(name)} must hold numbers, text, booleans or dates, and only one of them"
+        raise GlmError("invalid_value", f"{detail}: {error}", name) from None
 
 
 def from_list(cells: Sequence[Any]) -> Column:

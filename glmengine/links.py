@@ -357,7 +357,10 @@ class Quantile(ProbabilityLink, frozen=True):
 
     def probability(self, eta: Array) -> Probability:
         law = _distribution(self.distribution, self.shapes)
-        log_density, log, log_complement = law.logpdf(eta), law.logcdf(eta), law.logsf(eta)
+        log_density, below, log_tail = law.logpdf(eta), eta < law.median(), np.empty(len(eta))
+        log_tail[below], log_tail[~below] = law.logcdf(eta[below]), law.logsf(eta[~below])
+        log_rest = np.log1p(-np.exp(log_tail))
+        log, log_complement = np.where(below, log_tail, log_rest), np.where(below, log_rest, log_tail)
         step = 1e-5 * (1 + np.abs(eta))  # SciPy has no derivative of a density.
         bend = (law.logpdf(eta + step) - law.logpdf(eta - step)) / (2 * step)
         rise, fall = np.exp(log_density - log), np.exp(log_density - log_complement)

@@ -47,9 +47,10 @@ class Table(NamedTuple):
     def from_pandas(frame: pd.DataFrame, block_rows: int = BLOCK_ROWS) -> "Table":
         if not isinstance(frame, pd.DataFrame):
             raise GlmError("invalid_request", f"The table must be a pandas DataFrame, not {type(frame).__name__}.")
-        labels = frame.columns.tolist()
-        by_name = dict(zip(_distinct(list(map(str, labels))), labels, strict=True))
-        columns = _Columns(list(by_name), lambda name: from_pandas(frame[by_name[name]]))
+        names = _distinct(list(map(str, frame.columns.tolist())))
+        places = dict(zip(names, range(len(names)), strict=True))
+        # Building a Series for each column would be a fifth of a small fit.
+        columns = _Columns(names, lambda name: from_pandas(frame._get_column_array(places[name]), name))
         return Table(_Kinds(columns), _slices(columns, len(frame), block_rows), len(frame), columns.nbytes)
 
     @staticmethod

@@ -1,7 +1,7 @@
 """The allow-list: what an expression may call, with which arguments, and what kind of value it gives."""
 
 import difflib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
@@ -41,43 +41,43 @@ def refuse(detail: str) -> NoReturn:
     raise GlmError("invalid_formula", detail)
 
 
-def find_column(name: str, kinds: Mapping[str, Kind]) -> str:
+def find_column(name: str, names: Collection[str]) -> str:
     """The table's spelling of a name, which matches in any case when only one column fits."""
-    if name in kinds:
+    if name in names:
         return name
-    matches = [column for column in kinds if column.casefold() == name.casefold()]
+    matches = [column for column in names if column.casefold() == name.casefold()]
     if len(matches) == 1:
         return matches[0]
-    close = matches or difflib.get_close_matches(name[:100], list(kinds)[:2000], 3)
+    close = matches or difflib.get_close_matches(name[:100], list(names)[:2000], 3)
     hint = f"Did you mean {' or '.join(map(quoted, close))}?"
     if not close:
-        hint = f"The table has {', '.join(map(quoted, list(kinds)[:20])) or 'none'}{', …' * (len(kinds) > 20)}."
+        hint = f"The table has {', '.join(map(quoted, list(names)[:20])) or 'none'}{', …' * (len(names) > 20)}."
     raise GlmError("unknown_column", f"There is no column {quoted(name)}. {hint}", name)
 
 
-def checked(node: Node, kinds: Mapping[str, Kind]) -> Node:
+def checked(node: Node, names: Collection[str]) -> Node:
     """The same expression with the table's spelling of each name, if it asks for nothing off the allow-list."""
     match node:
         case Name(name):
-            return node if name in kinds else Name(find_column(name, kinds))
+            return node if name in names else Name(find_column(name, names))
         case Unary(operator, operand):
-            return Unary(operator, checked(operand, kinds))
+            return Unary(operator, checked(operand, names))
         case Chain(first, (("%in%", choices),)):
             constants(choices)
-            return Chain(checked(first, kinds), (("%in%", choices),))
+            return Chain(checked(first, names), (("%in%", choices),))
         case Chain(first, rest):
             operator = rest[0][0]
             if operator in ("~", ":", "%in%") or (operator[0] in "=!<>" and len(rest) > 1):
                 refuse(f"{quoted(spell(node))} cannot use {operator} in that place.")
-            return Chain(checked(first, kinds), tuple((sign, checked(part, kinds)) for sign, part in rest))
+            return Chain(checked(first, names), tuple((sign, checked(part, names)) for sign, part in rest))
         case Call(function, arguments, keywords) if function in TRANSFORMS and arguments:
             transform_arguments(node)
-            return Call(function, (checked(arguments[0], kinds), *arguments[1:]), keywords)
+            return Call(function, (checked(arguments[0], names), *arguments[1:]), keywords)
         case Call("log", (argument,), (("base", base),)):
-            return checked(Call("log", (argument, base)), kinds)
+            return checked(Call("log", (argument, base)), names)
         case Call(function, arguments, _):
             _check_call(node)
-            return Call(function, tuple(checked(argument, kinds) for argument in arguments))
+            return Call(function, tuple(checked(argument, names) for argument in arguments))
     return node
 
 

@@ -1,9 +1,9 @@
 """The algebra of R's formulas: from `y ~ a * b` to a response and a list of terms."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
-from glmengine.columns import Kind
 from glmengine.errors import GlmError, quoted
 from glmengine.formula.functions import checked, columns_of, refuse
 from glmengine.formula.syntax import Call, Chain, Name, Node, Number, Unary, parse, spell
@@ -31,18 +31,23 @@ class Formula(NamedTuple):
 
 
 def read_formula(
-    text: str, kinds: Mapping[str, Kind], reserved: Collection[str] = (), limits: Limits = DEFAULT_LIMITS
+    text: str, names: Collection[str], reserved: Collection[str] = (), limits: Limits = DEFAULT_LIMITS
 ) -> Formula:
     """`reserved` columns have another role in the fit, and `.` leaves them out."""
-    tree = parse(text, limits)
+    return _read_formula(text, tuple(names), tuple(reserved), limits)
+
+
+@lru_cache(maxsize=64)
+def _read_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...], limits: Limits) -> Formula:
+    tree, names = parse(text, limits), dict.fromkeys(columns)
     if not (isinstance(tree, Chain) and len(tree.rest) == 1 and tree.rest[0][0] == "~"):
         refuse("A formula is a response, one ~, and its terms, as in y ~ age + region.")
-    parts = tuple(checked(part, kinds) for part in _response_parts(tree.first))
+    parts = tuple(checked(part, names) for part in _response_parts(tree.first))
     response = Call("cbind", parts) if len(parts) == 2 else parts[0]
     taken = {*reserved, *columns_of(response), ""}
     if not next(columns_of(response), None):
         refuse(f"The response {quoted(spell(response))} uses no column.")
-    algebra = _Algebra(kinds, taken, limits.terms)
+    algebra = _Algebra(names, taken, limits.terms)
     written = algebra.expand(tree.rest[0][1], outermost=True)
     nodes = list(algebra.variables)
     if response in algebra.variables and frozenset([algebra.variables[response]]) in written:
@@ -91,8 +96,8 @@ def _spell_terms(terms: list[Term], written: list[Term], labels: list[str]) -> l
 class _Algebra:
     """Expands a right-hand side. Terms are kept in a dict, as an ordered set."""
 
-    def __init__(self, kinds: Mapping[str, Kind], taken: Collection[str], most_terms: int) -> None:
-        self.kinds, self.taken, self.most_terms = kinds, taken, most_terms
+    def __init__(self, names: Collection[str], taken: Collection[str], most_terms: int) -> None:
+        self.names, self.taken, self.most_terms = names, taken, most_terms
         self.variables: dict[Node, int] = {}
         self.offsets: dict[Node, None] = {}
         self.idle_powers: dict[Term, str] = {}
@@ -102,14 +107,14 @@ class _Algebra:
     def expand(self, node: Node, adding: bool = True, outermost: bool = False) -> dict[Term, None]:
         match node:
             case Name("."):
-                return self.collect(self.variable(Name(name)) for name in self.kinds if name not in self.taken)
+                return self.collect(self.variable(Name(name)) for name in self.names if name not in self.taken)
             case Number(value):
                 if value not in (0, 1):
                     refuse(f"{spell(node)} is not a term. Put arithmetic inside I(), as in I(2 * x).")
                 self.intercept = (value == 1) == adding
                 return {}
             case Call("offset", (argument,), ()) if outermost and adding:
-                self.offsets[checked(argument, self.kinds)] = None
+                self.offsets[checked(argument, self.names)] = None
                 return {}
             case Unary("+", operand):
                 return self.expand(operand, adding, outermost)
@@ -137,7 +142,7 @@ class _Algebra:
         return {self.variable(node): None}
 
     def variable(self, node: Node) -> Term:
-        node = checked(node, self.kinds)
+        node = checked(node, self.names)
         if next(columns_of(node), None) is None:
             refuse(f"The term {quoted(spell(node))} uses no column. Put a column's name in backticks, not quotes.")
         return frozenset([self.variables.setdefault(node, len(self.variables))])

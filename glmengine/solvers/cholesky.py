@@ -40,11 +40,7 @@ class Information(NamedTuple):
         if damping:
             diagonal = np.abs(diagonal) + 1e-150 * np.abs(diagonal).max() + TINY
             schur = schur + np.diag(damping * diagonal[:q])
-        try:
-            lower = np.asarray(np.linalg.cholesky(schur), float)
-        except np.linalg.LinAlgError:
-            return None
-        least_pivot = _least_pivot(lower, diagonal)
+        lower, least_pivot = _cholesky(schur, diagonal)
         return Factor(lower, self.coupling, diagonal, 0.0 if damping else least_pivot) if least_pivot > 0 else None
 
 
@@ -98,14 +94,19 @@ def _select(gram: Array, diagonal: Array, gradient: Array, positions: Indices, q
 
 
 @kernel
-def _least_pivot(lower: Array, diagonal: Array) -> float:
+def _cholesky(matrix: Array, diagonal: Array) -> tuple[Array, float]:
+    """LAPACK's factor and its least pivot, which is 0 if there is no factor."""
+    try:
+        lower: Array = np.ascontiguousarray(np.linalg.cholesky(matrix)) if len(matrix) else matrix
+    except Exception:  # Compiled code cannot name the error.
+        return matrix, 0.0
     least = 1.0
     for j in range(len(diagonal)):
         pivot = lower[j, j] ** 2 / diagonal[j] if j < len(lower) else 1.0
         if not (pivot > 0 and 0 < diagonal[j] < np.inf):
-            return 0.0
+            return lower, 0.0
         least = min(least, pivot)
-    return least
+    return lower, least
 
 
 @kernel

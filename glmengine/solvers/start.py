@@ -10,7 +10,7 @@ from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
 from glmengine.families import Derivatives
 from glmengine.likelihood import Terms
-from glmengine.numerics import Array, Interval
+from glmengine.numerics import Array, Interval, at_counts
 from glmengine.solvers.cholesky import Information
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 
@@ -27,8 +27,10 @@ def from_response(problem: Problem) -> Guess:
 
     def guess(block: Block) -> Array:
         y, _, _, trials = block.response
-        if upper == 1:
-            y = (y + typical) / 2 if trials is None else (trials * y + typical) / (trials + 1)
+        if upper == 1 and trials is None:
+            return at_counts(lambda y: link.link((y + typical) / 2), y)
+        if trials is not None:
+            y = (trials * y + typical) / (trials + 1)
         elif totals.least_y <= lower:
             y = np.maximum(y, floor)
         elif link.power is not None and link.power < 0:
