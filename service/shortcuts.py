@@ -51,7 +51,7 @@ class Shortcuts:
         body = _parsed(first, length, shortcut.schema)
         # Yielding on both sides lets waiting requests take each stage together, which the CPU's caches repay.
         await asyncio.sleep(0)
-        reply = body and shortcut.recall(body, services, **path)
+        reply = None if body is None else shortcut.recall(body, services, **path)
         if reply is None:
             return await self.app(scope, _replaying(first, receive), send)
         await asyncio.sleep(0)
