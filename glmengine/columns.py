@@ -12,8 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from glmengine.errors import GlmError, quoted
-from glmengine.formula.syntax import number_text
-from glmengine.numerics import Array, Indices, Mask
+from glmengine.numerics import Array, Indices, Mask, number_text
 
 Kind = Literal["number", "boolean", "text", "date"]
 Level = str | bool | int | float

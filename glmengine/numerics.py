@@ -128,5 +128,10 @@ def digamma_gap(x: Array) -> Array:
     return np.where(x > 50, series, np.log(x) - special.digamma(x))
 
 
+def number_text(value: float) -> str:
+    """The shortest spelling that reads back as the same number, with 2.0 as 2."""
+    return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "Inf")
+
+
 def finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from glmengine.errors import GlmError, quoted
 from glmengine.limits import DEFAULT_LIMITS, Limits
+from glmengine.numerics import number_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,11 +166,6 @@ class _Parser:
             else:
                 arguments.append(self.expression(2, depth + 1))
         return Call(function, tuple(arguments), tuple(keywords))
-
-
-def number_text(value: float) -> str:
-    """The shortest spelling that reads back as the same number, with 2.0 as 2."""
-    return repr(float(value) + 0.0).removesuffix(".0").replace("inf", "Inf")
 
 
 def spell(node: Node, weakest: int = 0) -> str:

@@ -11,8 +11,7 @@ from scipy.interpolate import BSpline
 
 from glmengine.columns import Column, Levels
 from glmengine.formula.sample import Sample
-from glmengine.formula.syntax import number_text
-from glmengine.numerics import Array, Interval, kernel
+from glmengine.numerics import Array, Interval, kernel, number_text
 
 Degree = Annotated[int, Meta(ge=1, le=25)]
 Count = Annotated[int, Meta(ge=1, le=500)]

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from glmengine.formula.syntax import Call, Chain, Name, Node, Number, Unary, number_text, parse, spell
+from glmengine.formula.syntax import Call, Chain, Name, Node, Number, Unary, parse, spell
+from glmengine.numerics import number_text
 from glmengine.symbolic.shapes import Expression
 from glmengine.symbolic.trees import argument_of, is_product, is_sum, size
 
