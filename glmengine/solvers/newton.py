@@ -51,7 +51,8 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
             return point._replace(iterations=iteration)
 
         # If the next point should be the last, have its pass give the information that standard errors need.
-        last = len(history) > 2 and decrement**3 < 0.1 * tolerance * history[-2] ** 2 and not enough
+        fall = decrement / (history[-2] or math.inf)
+        last = len(history) > 2 and decrement * fall * fall < 0.1 * tolerance and not enough
         point, was_blocked = _line_search(point, objective, size, observed=not last)
         blocked += was_blocked
         if blocked >= _MOST_BLOCKED and not patient:

@@ -138,8 +138,4 @@ def _count_moved(blocks: Shards[Block], direction: Array) -> int:
 
 
 def _every_row_separated() -> GlmError:
-    return GlmError(
-        "separation",
-        "The terms predict every response exactly, or the response never varies, so no coefficient has a finite "
-        "estimate. Remove the term that gives the response away, or use method 'firth' or a penalty.",
-    )
+    return GlmError("separation", "The terms predict every response exactly, so no coefficient has a finite estimate.")
