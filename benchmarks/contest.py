@@ -16,9 +16,10 @@ from typing import Any
 from msgspec import Struct
 
 from benchmarks.worker import Answer
+from benchmarks.workloads import Skipped
 
 ROOT = Path(__file__).parent.parent
-PREPARE_SECONDS = 600
+UNTIMED_SECONDS = 300
 REPEATS = 5
 # Peers stop earlier than we do, and take their standard errors from the weights of the last step but one.
 TOLERANCE = 0.002
@@ -50,20 +51,18 @@ class Contestant:
     def measure(self, job: dict[str, Any], cap: float, budget: float = 2, expected: Answer | None = None) -> Outcome:
         """The best of a few measurements: none may pass `cap` seconds, and none starts after `budget` seconds."""
         self.answer = {}
-        if isinstance(self.command, str):
-            return Outcome(skipped=self.command)
-        reply = self._ask(json.dumps(job), PREPARE_SECONDS)
-        if reply is None or "skipped" in reply:
-            return Outcome(skipped=reply["skipped"] if reply else "took too long to prepare")
-        figures, end = [], time.monotonic() + budget
-        # The margin is for reading the answer, which is not timed.
-        while (reply := self._ask("", cap * 1.05)) is not None:
-            if "skipped" in reply:
-                return Outcome(skipped=reply["skipped"])
-            figures.append(reply["figure"])
-            self.answer = reply["answer"]
-            if len(figures) == REPEATS or time.monotonic() > end:
-                break
+        figures: list[float] = []
+        try:
+            self._ask(json.dumps(job), UNTIMED_SECONDS)
+            end = time.monotonic() + budget
+            while len(figures) < REPEATS and (not figures or time.monotonic() < end):
+                try:
+                    figures.append(self._ask("run", cap)["figure"])
+                except TimeoutError:
+                    break
+                self.answer = self._ask("read", UNTIMED_SECONDS)["answer"]
+        except (Skipped, TimeoutError) as reason:
+            return Outcome(skipped=str(reason))
         if not figures:
             return Outcome(cap, capped=True)
         return Outcome(min(figures), gap=gap(expected, self.answer) if expected else None)
@@ -75,7 +74,9 @@ class Contestant:
             self.process.communicate()
             self.process = None
 
-    def _ask(self, line: str, seconds: float) -> dict[str, Any] | None:
+    def _ask(self, line: str, seconds: float) -> dict[str, Any]:
+        if isinstance(self.command, str):
+            raise Skipped(self.command)
         log = self.scratch / "stderr"
         if self.process is None:
             with log.open("w") as errors:
@@ -93,11 +94,14 @@ class Contestant:
         assert self.process.stdout is not None
         if not select.select([self.process.stdout], [], [], seconds)[0]:
             self.stop()
-            return None
-        if reply := self.process.stdout.readline():
-            return dict(json.loads(reply))
-        self.stop()
-        return {"skipped": "its process ended. " + "".join(log.read_text().strip().splitlines()[-1:])}
+            raise TimeoutError(f"gave no reply in {seconds:g} s")
+        if not (text := self.process.stdout.readline()):
+            self.stop()
+            raise Skipped("its process ended. " + "".join(log.read_text().strip().splitlines()[-1:]))
+        reply: dict[str, Any] = json.loads(text)
+        if "skipped" in reply:
+            raise Skipped(reply["skipped"])
+        return reply
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from benchmarks.rows import Row
 from benchmarks.variants import VARIANTS
 from benchmarks.workloads import LARGE, Skipped, Workload, kept_file, load, plain_name
 
-OUR_CAP = 60
+LONG_CAP = 60
 PYTHON_FITTERS, R_FITTERS = ("glum", "rustystats", "statsmodels"), ("glm", "fastglm", "fixest")
 EFFECTS_OF = {
     "diamonds": ["depth", "cut"],
@@ -51,7 +51,7 @@ def fits(stage: Stage) -> Iterator[Row]:
     the factors and gives them no standard errors."""
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = stage["our_library"].measure(job("fit", w), OUR_CAP)
+        ours = stage["our_library"].measure(job("fit", w), LONG_CAP)
         expected, target = stage["our_library"].answer, {"small": 1, "levels": 2}.get(w.name, 5)
         cap = cap_for(ours, 2 * target)
         jobs = {name: ("python_peers", job(name, w)) for name in PYTHON_FITTERS}
@@ -67,7 +67,7 @@ def upload(stage: Stage) -> Iterator[Row]:
     H2O is warmed up first, and told the columns' types."""
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = stage["our_service"].measure(job("upload_and_fit", w), OUR_CAP, budget=4)
+        ours = stage["our_service"].measure(job("upload_and_fit", w), LONG_CAP, budget=4)
         cap, expected = cap_for(ours, 6, least=30), stage["our_service"].answer
         yield Row(title(w), ours, {"H2O": stage["h2o_rest"].measure(job("upload_and_fit", w), cap, 6, expected)}, 5)
 
@@ -80,19 +80,19 @@ def serving(stage: Stage) -> Iterator[Row]:
     service, peers = stage["our_service"], stage["python_peers"]
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = service.measure(job("one_row_predict", w), OUR_CAP, budget=3)
-        plain = peers.measure(job("one_row_predict", w), OUR_CAP, 3, service.answer)
+        ours = service.measure(job("one_row_predict", w), LONG_CAP, budget=3)
+        plain = peers.measure(job("one_row_predict", w), LONG_CAP, 3, service.answer)
         yield Row("predict one row", ours, {"FastAPI over statsmodels": plain}, 15, unit="requests")
 
-        empty = {"an empty FastAPI route": peers.measure(job("empty_route", w), OUR_CAP, budget=3)}
+        empty = {"an empty FastAPI route": peers.measure(job("empty_route", w), LONG_CAP, budget=3)}
         for stacked in (1, 40):
-            ours = service.measure(job("cache_hit", w, stacked=stacked), OUR_CAP, budget=3)
+            ours = service.measure(job("cache_hit", w, stacked=stacked), LONG_CAP, budget=3)
             yield Row(f"cache hit, {stacked * len(w.frame):,} rows", ours, empty, 3, at_most=True, unit="requests")
 
         bulk = job("bulk_predict", w, n_rows=1_000_000)
         for format, target in (("Arrow", 5), ("Parquet", 5), ("CSV", None)):
-            ours = service.measure(bulk | {"format": format.lower()}, OUR_CAP)
-            peer = peers.measure(bulk, OUR_CAP, expected=service.answer)
+            ours = service.measure(bulk | {"format": format.lower()}, LONG_CAP)
+            peer = peers.measure(bulk, LONG_CAP, expected=service.answer)
             yield Row(f"predict 1,000,000 rows, {format} in and out", ours, {"statsmodels": peer}, target)
 
     return stage.each(("diamonds",), rows)
@@ -102,7 +102,7 @@ def memory(stage: Stage) -> Iterator[Row]:
     """The rise in peak resident memory during the first fit of a process that already holds the table."""
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = stage["our_library"].measure(job("memory", w), OUR_CAP, budget=0)
+        ours = stage["our_library"].measure(job("memory", w), LONG_CAP, budget=0)
         stage["our_library"].stop()
         allowed = {"the columns and 150 MB": Outcome(float(w.frame.memory_usage(index=False).sum()) + 150e6)}
         yield Row(title(w), ours, allowed, 1, at_most=True, unit="bytes")
@@ -115,7 +115,7 @@ def scaling(stage: Stage) -> Iterator[Row]:
     for design, n_rows in (("dense", 1_000_000), ("mixed", 5_000_000)):
         if stage.wants(design):
             tenth, whole = (
-                stage["our_library"].measure({"task": "rows", "design": design, "n_rows": n}, OUR_CAP)
+                stage["our_library"].measure({"task": "rows", "design": design, "n_rows": n}, LONG_CAP)
                 for n in (n_rows // 10, n_rows)
             )
             yield Row(f"{design}, {n_rows:,} rows", whole, {"a tenth of the rows": tenth}, 12, at_most=True)
@@ -132,9 +132,10 @@ def analyses(stage: Stage) -> Iterator[Row]:
             ("HC3 errors", "fit", "sandwich", {"covariance": "HC3"}),
             ("marginal effects", "effects", "marginaleffects", {"variables": EFFECTS_OF[w.name]}),
         ):
-            ours = library.measure(job(task, w, **options), OUR_CAP)
-            theirs = stage["R"].measure(r_job(peer, w) | options, cap_for(ours, 6, 5), expected=library.answer)
-            yield Row(f"{label}, {w.name}", ours, {peer: theirs}, None if w.name == "diamonds" else 5)
+            ours = library.measure(job(task, w, **options), LONG_CAP)
+            target, cap = (None, LONG_CAP) if w.name == "diamonds" else (5, cap_for(ours, 6, least=5))
+            theirs = stage["R"].measure(r_job(peer, w) | options, cap, expected=library.answer)
+            yield Row(f"{label}, {w.name}", ours, {peer: theirs}, target)
 
     return stage.each(tuple(EFFECTS_OF), rows)
 
@@ -145,14 +146,14 @@ def lasso(stage: Stage) -> Iterator[Row]:
     library = stage["our_library"]
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = library.measure(job("lasso", w), OUR_CAP)
+        ours = library.measure(job("lasso", w), LONG_CAP)
         options = {"folds": FOLDS, "strength": library.answer.pop("strength", [0.01])[0]}
-        cap = cap_for(ours, 2.5, least=10)
+        target, cap = (None, LONG_CAP) if w.name == "small" else (2, cap_for(ours, 2.5, least=10))
         peers = {
             "glmnet": stage["R"].measure(r_job("glmnet", w) | options, cap, expected=library.answer),
             "glum": stage["python_peers"].measure(job("glum_lasso", w, **options), cap, expected=library.answer),
         }
-        yield Row(title(w), ours, peers, None if w.name == "small" else 2)
+        yield Row(title(w), ours, peers, target)
 
     return stage.each(("small", "flights", "motor"), rows)
 
@@ -166,12 +167,12 @@ def wide(stage: Stage) -> Iterator[Row]:
     jobs["hashing the table"] = "our_service", {"task": "hashing", **sized}
     for layout in ("columns", "rows"):
         jobs[f"inline JSON {layout}, over HTTP"] = "our_service", {"task": "inline_fit", "layout": layout, **sized}
-    baseline = {"baseline": stage["our_library"].measure(jobs.pop("baseline")[1], OUR_CAP)}
+    baseline = {"baseline": stage["our_library"].measure(jobs.pop("baseline")[1], LONG_CAP)}
     for name, (entrant, task) in jobs.items():
         if stage.wants(name):
             yield Row(name, stage[entrant].measure(task, 10, budget=0.4), baseline, at_most=True)
     if stage.wants("start-up"):
-        yield Row("start-up of the service", stage["our_service"].measure({"task": "start_up"}, OUR_CAP), {})
+        yield Row("start-up of the service", stage["our_service"].measure({"task": "start_up"}, LONG_CAP), {})
 
 
 SUITES = {suite.__name__: suite for suite in (fits, upload, serving, memory, scaling, analyses, lasso, wide)}

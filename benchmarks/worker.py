@@ -1,7 +1,7 @@
 """The process that holds one Python contestant. entrants/peers.R does the same for R.
 
-A line of JSON on standard input is a job, which the entrant's function of that name prepares. An empty line asks for
-a measurement. Each gets one line of JSON in reply.
+A line of JSON on standard input is a job, which the entrant's function of that name prepares. Then `run` asks for a
+measurement, and `read` for the answer that it gave. Each gets one line of JSON in reply.
 """
 
 import json
@@ -36,7 +36,8 @@ def sampled(means: Any) -> Answer:
     return {f"row {row}": [float(means[row])] for row in range(0, len(means), len(means) // 1000 + 1)}
 
 
-def measure(trial: Trial) -> dict[str, Any]:
+def measure(trial: Trial) -> tuple[float, Any]:
+    """The best figure of a spell, and the last result."""
     figures, end = [], time.perf_counter() + SPELL_SECONDS
     while True:
         start = time.perf_counter()
@@ -44,23 +45,26 @@ def measure(trial: Trial) -> dict[str, Any]:
         stop = time.perf_counter()
         figures.append(result if trial.measures_itself else stop - start)
         if stop > end or trial.measures_itself:
-            break
+            return min(figures), result
         trial.reset(result)
-    answer = trial.read(result)
-    trial.reset(result)
-    return {"figure": min(figures), "answer": answer}
 
 
 def main() -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
+    trial, result = Trial(lambda: None), None
     for line in sys.stdin:
+        reply: dict[str, Any] = {}
         try:
-            if line.strip():
-                job = json.loads(line)
-                trial = getattr(import_module(f"benchmarks.entrants.{sys.argv[1]}"), job.pop("task"))(**job)
-                reply = {}
-            else:
-                reply = measure(trial)
+            match line.strip():
+                case "run":
+                    reply["figure"], result = measure(trial)
+                case "read":
+                    reply["answer"] = trial.read(result)
+                    trial.reset(result)
+                    result = None
+                case _:
+                    job = json.loads(line)
+                    trial = getattr(import_module(f"benchmarks.entrants.{sys.argv[1]}"), job.pop("task"))(**job)
         except Skipped as reason:
             reply = {"skipped": str(reason)}
         except ModuleNotFoundError as error:

@@ -136,13 +136,16 @@ serve <- function() {
   input <- file("stdin", "r")
   while (length(line <- readLines(input, 1))) {
     reply <- tryCatch(
-      if (nzchar(line)) {
+      if (line == "run") {
+        measured <- measure(trial)
+        measured["figure"]
+      } else if (line == "read") {
+        list(answer = trial$read(measured$result))
+      } else {
         job <- jsonlite::fromJSON(line)
         frame <<- read_frame(job)  # Where a fitted model's call looks for it.
         trial <- tasks[[job$task]](job, frame)
-        setNames(list(), character())
-      } else {
-        measure(trial)
+        list(ready = TRUE)
       },
       error = function(error) list(skipped = conditionMessage(error))
     )
@@ -160,7 +163,7 @@ measure <- function(trial) {
     result <- trial$run()
     stop <- now()
     best <- min(best, stop - start)
-    if (stop > end) return(list(figure = best, answer = trial$read(result)))
+    if (stop > end) return(list(figure = best, result = result))
   }
 }
 

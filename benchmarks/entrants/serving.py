@@ -58,7 +58,7 @@ class Server:
         script = Path(mkdtemp()) / "post.lua"
         body = json.dumps(request)
         script.write_text(f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "{JSON}"\nwrk.body = [=[{body}]=]\n')
-        wrk = ["wrk", "-t1", "-c16", "-d2s", "-s", str(script), f"http://127.0.0.1:{self.port}{path}"]
+        wrk = ["wrk", "-t1", "-c16", "-d2s", "--timeout=10s", "-s", str(script), f"http://127.0.0.1:{self.port}{path}"]
 
         def run() -> float:
             report = subprocess.run(wrk, capture_output=True, text=True, check=True).stdout
