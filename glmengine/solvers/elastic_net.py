@@ -2,7 +2,7 @@
 
 The objective is deviance / 2Σw + λ Σ [α|b| + (1 − α) b² / 2], where b are the coefficients of standardised columns.
 A pass gives the deviance's quadratic expansion, which is minimised with the penalty exactly. Along a path the last
-expansion predicts the next strength's answer, so that one pass to confirm it is usually enough.
+expansion predicts the next strengths' answers, and how well it did last time says how many it can be trusted for.
 """
 
 import math
@@ -18,8 +18,8 @@ from glmengine.solvers.cholesky import Information, select
 from glmengine.solvers.descent import descend, times
 from glmengine.solvers.problem import Problem, not_converged
 
-_PATH_PRECISION = 1e-7
-"""On a path, a step that gains less than this share of the objective is taken without a pass to confirm it."""
+_PATH_PRECISION = 5e-9
+"""The share of the objective by which a point on a path may miss its minimum."""
 _MOST_ITERATIONS = 300
 
 
@@ -38,6 +38,8 @@ class Solution(NamedTuple):
     deviance: float
     expansion: Expansion
     iterations: int
+    reach: float = 0.0
+    """The largest decrement that the expansion can be trusted for without a pass."""
 
 
 class Net(NamedTuple):
@@ -79,7 +81,8 @@ class Net(NamedTuple):
         """From a nearby solution. Without a `precision`, to the last digits."""
         x, here, previous = start.gamma, start.expansion, math.inf
         l1, l2 = np.minimum(strength * self.l1, 1e300), np.minimum(strength * self.l2, 1e300)
-        is_exact, n_obs = bool(precision) and _is_least_squares(self.problem), self.problem.totals.n_obs
+        reach = (math.inf if _is_least_squares(self.problem) else start.reach) if precision else 0.0
+        n_obs = self.problem.totals.n_obs
         size = self.problem.response_size() + float(here.diagonal @ (x * x))
         for iteration in range(start.iterations, start.iterations + _MOST_ITERATIONS):
             slope = here.score - times(here.block, here.diagonal, x - here.gamma)
@@ -87,9 +90,13 @@ class Net(NamedTuple):
             step = x - here.gamma
             bent = float(step @ times(here.block, here.diagonal, step))
             decrement, objective = bent + float(l2 @ (step * step)), here.deviance + _penalty(here.gamma, l1, l2)
-            converged = decrement <= (precision or 1e-15 / n_obs) * objective + 1e-30 * size
-            if converged or is_exact or previous <= decrement <= max(1e-9 * objective / n_obs, 1e-20 * size):
-                return Solution(x, max(here.deviance - 2 * float(here.score @ step) + bent, 0.0), here, iteration)
+            tolerance = (precision or 1e-15 / n_obs) * objective + 1e-30 * size
+            if precision and previous < math.inf:  # What a step leaves to do goes as the square of its decrement.
+                reach = previous * math.sqrt(tolerance / max(decrement, tolerance / 25))
+            stalled = previous <= decrement <= max(1e-9 * objective / n_obs, 1e-20 * size)
+            if decrement <= max(tolerance, reach) or stalled:
+                deviance = max(here.deviance - 2 * float(here.score @ step) + bent, 0.0)
+                return Solution(x, deviance, here, iteration, reach)
             for length in (0.5**k for k in range(60)):
                 trial = self._expand(x if length == 1 else here.gamma + length * step)
                 enough = objective * (1 + 1e-12) + 1e-14 * size - 0.1 * length * decrement

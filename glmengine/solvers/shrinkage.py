@@ -59,7 +59,7 @@ def maximise_penalised(problem: Problem, penalty: Penalty) -> tuple[Point, Shrin
         # A cold start at a weak penalty would let in far more coefficients than stay.
         approach = [stronger for k in (1, 2, 3) if (stronger := entering / 10**k) > 3 * strength]
         for stronger in approach:
-            start = net.solve(start, stronger, 1e-2)
+            start = net.solve(start, stronger, 1e-4)
         return _summarised(net, net.solve(start, strength), strength)
 
     if not entering > 0:

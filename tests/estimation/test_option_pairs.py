@@ -69,20 +69,25 @@ def check_reply(result, options):
     assert coefficients[1].name in result.summary()
 
 
-def test_every_pair_works_or_is_refused_by_name(frame, subtests):
+def test_every_pair_works_or_is_refused_by_name(frame):
     frame = frame.assign(repeats=1 + frame.firm % 3, small=frame.z / 200)
     for pair in PAIRS:
-        with subtests.test(str(pair)):
-            for base in [{}] if "family" in pair else BASES:
-                options = base | pair
-                try:
-                    result = glmengine.fit(f"{response(options)} ~ z + g", frame, **options)
-                except GlmError as error:
-                    assert error.code == "invalid_request" and error.field, error.detail
-                    assert any(field in error.detail for field in pair), error.detail
-                else:
-                    check_reply(result, options)
-                    break
+        try:
+            any(works(frame, base, pair) for base in ([{}] if "family" in pair else BASES))
+        except AssertionError as error:
+            raise AssertionError(pair) from error
+
+
+def works(frame, base, pair):
+    options = base | pair
+    try:
+        result = glmengine.fit(f"{response(options)} ~ z + g", frame, **options)
+    except GlmError as error:
+        assert error.code == "invalid_request" and error.field, error.detail
+        assert any(field in error.detail for field in pair), error.detail
+        return False
+    check_reply(result, options)
+    return True
 
 
 @pytest.mark.parametrize(
