@@ -1,5 +1,7 @@
 """From a table and a request to a model."""
 
+import math
+
 import numpy as np
 from msgspec import structs, to_builtins
 from scipy import sparse
@@ -8,13 +10,15 @@ from glmengine.covariance import Covariance
 from glmengine.design.blocks import Data, prepare
 from glmengine.design.rows import needed_columns
 from glmengine.errors import GlmError
-from glmengine.formula.functions import columns_of
+from glmengine.formula.functions import columns_of, kind_of, transforms_of
+from glmengine.formula.syntax import Node
 from glmengine.inference.clusters import clustered
 from glmengine.inference.covariance import inverse_information, sandwich
 from glmengine.inference.notices import notices, separation_cures
 from glmengine.inference.profile import check_profile_size, profile_limits
 from glmengine.inference.statistics import fit_statistics
 from glmengine.likelihood import Likelihood
+from glmengine.limits import DEFAULT_LIMITS, Limits
 from glmengine.model import Aliasing, Divergence, Model, Statistics
 from glmengine.reference import Reference
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
@@ -24,7 +28,7 @@ from glmengine.solvers.problem import Point, Problem
 from glmengine.solvers.shrinkage import Shrinkage, maximise_penalised
 from glmengine.solvers.theta import maximise_with_theta
 from glmengine.solvers.variance_power import maximise_with_power
-from glmengine.spec import Plan, Spec, make_plan
+from glmengine.spec import Plan, Spec, factor_key, make_plan
 from glmengine.table import Table
 
 
@@ -40,10 +44,20 @@ def fit_table(table: Table, spec: Spec, runtime: Runtime = DEFAULT_RUNTIME) -> M
         return _model(table, plan, data, point, shrinkage)
 
 
-def estimate_memory(table: Table, spec: Spec) -> int:
-    """Roughly the bytes that a fit takes beyond its table, judged before any row is read."""
-    plan = make_plan(spec, table.kinds)
-    return 32 * 2**20 + min(table.n_rows, 20_000_000) * 8 * (len(needed_columns(plan)) + 1)
+def estimate_memory(table: Table, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> int:
+    """Roughly the bytes that a fit takes beyond its table, judged from the first block's levels."""
+    plan = make_plan(spec, table.kinds, limits)
+    sizes = [_guess_columns(node, table) for node in plan.formula.variables]
+    terms = [math.prod(sizes[index] for index in term) for term in plan.formula.terms]
+    width = 1 + sum(terms)
+    products = min(80 * width * (width - max(terms, default=0)), limits.design_bytes)
+    return 32 * 2**20 + products + min(table.n_rows, 20_000_000) * 8 * (len(needed_columns(plan)) + 1)
+
+
+def _guess_columns(node: Node, table: Table) -> int:
+    if kind_of(node, table.kinds) == "text" and (name := factor_key(node)) in table.kinds:
+        return len(table.partitions[0].column(name).categorical().levels.values)
+    return 5 if any(transforms_of(node)) else 1
 
 
 def _estimate(problem: Problem, plan: Plan) -> tuple[Point, Shrinkage | None]:

@@ -15,7 +15,8 @@ from glmengine.design.encoding import INTERCEPT, Design, Encoding
 from glmengine.errors import GlmError, Notice
 from glmengine.families import make_family
 from glmengine.formula.functions import checked, transforms_of
-from glmengine.formula.syntax import spell
+from glmengine.formula.syntax import Call, spell
+from glmengine.formula.transforms import Polynomial, Spline
 from glmengine.likelihood import Likelihood
 from glmengine.limits import DEFAULT_LIMITS, Limits
 from glmengine.links import make_link
@@ -140,7 +141,11 @@ class Model(Struct, frozen=True, dict=True):
     @property
     def nbytes(self) -> int:
         path = sum(300 + 32 * len(step.estimates or ()) for step in self.shrinkage.path) if self.shrinkage else 0
-        return 4096 + 300 * len(self.beta) + path + (self.covariance.factor.nbytes if self.covariance else 0)
+        levels = sum(100 + len(str(level)) for variable in self.encoding.variables for level in variable.levels or ())
+        cone = self.divergence and self.divergence.cone
+        entries = len(cone.span.values) + len(cone.faces.values) if cone else 0
+        covariance = self.covariance.factor.nbytes if self.covariance else 0
+        return 4096 + 300 * len(self.beta) + path + levels + 24 * entries + covariance
 
     def limits(self) -> tuple[Array, Array]:
         """Each coefficient's interval at the request's confidence level, of the kind that it asked for."""
@@ -210,12 +215,11 @@ def _check(model: Model, limits: Limits) -> None:
     for node in (*design.nodes, *design.offsets):
         require(checked(node, model.inputs) == node, "a variable")
         require(all(spell(call) in encoding.transforms for call in transforms_of(node)), "a transform")
-    for variable in encoding.variables:
-        require(
-            variable.text not in encoding.transforms
-            or encoding.transforms[variable.text].width == (variable.basis or 1),
-            "a basis",
-        )
+    for variable, node in zip(encoding.variables, design.nodes, strict=True):
+        while isinstance(node, Call) and node.function == "I":
+            node = node.arguments[0]
+        transform = encoding.transforms.get(spell(node))
+        require(variable.basis == (transform.width if isinstance(transform, Polynomial | Spline) else None), "a basis")
     vectors = [model.beta]
     if model.covariance:
         diagonal, factor, weights = model.covariance

@@ -52,6 +52,9 @@ def clustered(point: Point, column: str, letter_case: LetterCase) -> tuple[Covar
 
 
 def _number_clusters(problem: Problem, name: str, letter_case: LetterCase) -> tuple[int, _Codes]:
+    if problem.run.table.kinds[name] != "text":
+        ids = np.sort(all_blocks(problem).reduce(lambda block: pd.unique(block.frame.column(name).values), _union))
+        return len(ids), lambda block: np.searchsorted(ids, block.frame.column(name).values)
     levels = all_blocks(problem).reduce(lambda b: LevelCounts.of(b.frame.column(name))).present(name, letter_case)
 
     def keys(values: list[Level]) -> list[Level]:
@@ -60,12 +63,16 @@ def _number_clusters(problem: Problem, name: str, letter_case: LetterCase) -> tu
     numbers = {key: number for number, key in enumerate(keys(levels))}
 
     def codes(block: Block) -> Indices:
-        column = block.frame.column(name).categorical()
+        column = block.frame.column(name)
         places, used = pd.factorize(column.values)
         present = keys([column.levels.values[code] for code in used.tolist()])
         return np.array([numbers[key] for key in present], np.intp)[np.asarray(places, np.intp)]
 
     return len(levels), codes
+
+
+def _union(one: Array, other: Array) -> Array:
+    return np.asarray(pd.unique(np.concatenate([one, other])))
 
 
 def _scores(point: Point, codes: _Codes, n_clusters: int, group: int, n_groups: int) -> sparse.csr_array:

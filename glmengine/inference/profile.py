@@ -16,6 +16,7 @@ from glmengine.solvers.maximise import maximise
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 
 MOST_PROFILED = 2_000
+_FEW_ROWS = 2_000  # Up to here a likelihood may have several peaks.
 _Visit = Callable[[Problem, Array], Point | None]
 
 
@@ -35,6 +36,8 @@ def profile_limits(point: Point, directions: Array | None, rise: float, firth: b
     top = (firth and visit_penalised(problem, point.gamma)) or point
     narrow = basis.raw(np.eye(basis.size, basis.n_narrow))
     limits = np.full((2, basis.width), np.nan)
+    family, link, *_ = problem.likelihood
+    doubtful = not (firth or family.has_one_peak(link)) and problem.totals.n_obs <= _FEW_ROWS
     for done, column in enumerate(problem.columns.tolist()):
         problem.run.report("profiling", done + 1)
         direction = 0.0 if directions is None else directions[column]
@@ -43,6 +46,8 @@ def profile_limits(point: Point, directions: Array | None, rise: float, firth: b
             if direction not in (0, -side):
                 continue
             limit = None if direction or point.on_boundary else _newton_limit(top, look, held, side, rise)
+            if limit is not None and doubtful and _plain_rise(point, column, limit) < rise * (1 - 1e-6):
+                limit = None  # The others have a higher peak than the one that was followed.
             if limit is None:
                 rise_at = _penalised_rise(top, held) if firth else partial(_plain_rise, point, column)
                 stride = math.sqrt(rise * (held @ top.factor.solve(held))) if not direction else 0.0

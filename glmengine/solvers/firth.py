@@ -73,7 +73,7 @@ def climb_penalised(point: Point, held: Array | None = None) -> Point:
     rounding, previous = 1e-14 * point.size() + 1e-12 * abs(point.sums.deviance) + 1e-9, np.inf
     for iteration in range(1, _MOST_ITERATIONS):
         problem.run.report("fitting", iteration, point.sums.deviance)
-        score = point.information.score
+        score = _unopposed(point.factor, held, point.information.score)
         step = _secant_step(score, history[-_REMEMBERED:], partial(_solve_holding, point.factor, held))
         decrement = float(step @ score)
         if decrement <= PRECISION or previous <= decrement <= 1e-11:
@@ -85,7 +85,7 @@ def climb_penalised(point: Point, held: Array | None = None) -> Point:
         else:
             raise not_converged("no step lowers the penalised deviance")
         assert trial is not None
-        moved, change = length * step, score - trial.information.score
+        moved, change = length * step, point.information.score - trial.information.score
         history = [*history, (moved, change)] if moved @ change > 0 and decrement < 1 else []
         point, previous = trial, decrement
     raise not_converged(f"the penalised deviance was still falling after {_MOST_ITERATIONS} iterations")
@@ -102,11 +102,15 @@ def _secant_step(score: Array, history: list[tuple[Array, Array]], solve: Callab
 
 
 def _solve_holding(factor: Factor, held: Array | None, score: Array) -> Array:
-    step = factor.solve(score)
+    return factor.solve(_unopposed(factor, held, score))
+
+
+def _unopposed(factor: Factor, held: Array | None, score: Array) -> Array:
+    """The score, less the part that pushes against what is held."""
     if held is None:
-        return step
+        return score
     direction = factor.solve(held)
-    return np.asarray(step - direction * (held @ step) / (held @ direction))
+    return np.asarray(score - held * (direction @ score) / (direction @ held))
 
 
 def _log_weight_slope(likelihood: Likelihood, eta: Array) -> Values:

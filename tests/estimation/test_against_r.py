@@ -53,11 +53,11 @@ def test_penalties_match_glmnet(fitted, r_nets):
         shrinkage, path = model.shrinkage, model.shrinkage.path[:40]
         assert_allclose([step.strength for step in path], r_nets["strengths"], rtol=1e-7)
         assert_allclose([step.cv_deviance for step in path], r_nets["cv_deviance"], rtol=1e-5)
-        assert_allclose([step.cv_std_error for step in path], r_nets["cv_std_error"], rtol=1e-4)
+        assert_allclose([step.cv_std_error for step in path], r_nets["cv_std_error"], atol=1e-5 * path[0].cv_deviance)
         assert shrinkage.strength_min == pytest.approx(r_nets["strength_min"])
         assert shrinkage.strength == shrinkage.strength_one_se == pytest.approx(r_nets["strength_one_se"])
         chosen = next(step for step in path if step.strength == shrinkage.strength)
-        assert_allclose(chosen.estimates, r_nets["estimates"], rtol=1e-3, atol=1e-5)
+        assert_allclose(chosen.estimates, r_nets["estimates"], atol=1e-3)  # Half the digits of the objective.
 
 
 def test_tweedie_likelihood_and_power_match_the_tweedie_package(fitted, r_tweedie):

@@ -48,6 +48,15 @@ def test_firth_fits_a_response_that_never_varies():
     assert result.estimates == pytest.approx([np.log(0.5 / 8)])
 
 
+@pytest.mark.parametrize("total", [0, 7, 161])
+def test_a_bracketed_firth_profile_holds_its_coefficient(monkeypatch, total):
+    monkeypatch.setattr(profile, "_newton_limit", lambda *_: None)
+    frame = pd.DataFrame({"y": [total] + [0] * 79})
+    result = glmengine.fit("y ~ 1", frame, family="poisson", method="firth", intervals="profile")
+    ratios = 80 * np.exp(result.model.limits()) / (total + 0.5)
+    assert_allclose(2 * (total + 0.5) * (ratios - 1 - np.log(ratios)), CUT, rtol=1e-7)
+
+
 def test_firth_keeps_its_digits_and_aliasing_on_dependent_columns(frame):
     options = {"family": "binomial", "method": "firth"}
     raw = glmengine.fit("rare ~ year + I(year^2) + I(year^3) + I(2 * year) + g", frame, **options)
