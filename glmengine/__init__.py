@@ -25,6 +25,7 @@ from glmengine.fitting import estimate_memory, fit_table
 from glmengine.limits import Limits
 from glmengine.links import LINKS, Link, make_link
 from glmengine.model import NUMERICAL_VERSION, Coefficient, Model, Ratio, Statistics
+from glmengine.parquet import read_parquet
 from glmengine.results import Result, as_frame, fit, warm_up
 from glmengine.runtime import Progress, Runtime
 from glmengine.solvers.shrinkage import PathStep, Shrinkage
@@ -39,5 +40,6 @@ __all__ = [
     "Residuals", "Result", "Runtime", "Shrinkage", "Spec", "Statistics", "Table", "anova", "as_frame", "best_first",
     "compare_links", "compare_models", "covariance_matrix", "diagnose", "doses", "effect_curve", "effects",
     "estimate_memory", "evaluate", "fit", "fit_links", "fit_table", "hypothesis", "make_family", "make_link",
-    "predict", "prediction_inputs", "rating_table", "residual_shape", "residuals", "resolve", "warm_up",
+    "predict", "prediction_inputs", "rating_table", "read_parquet", "residual_shape", "residuals", "resolve",
+    "warm_up",
 ]  # fmt: skip

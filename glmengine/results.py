@@ -129,9 +129,9 @@ class Result:
         return self.summary()
 
 
-def fit(formula: str, frame: pd.DataFrame, *, runtime: Runtime = DEFAULT_RUNTIME, **options: Any) -> Result:
+def fit(formula: str, frame: pd.DataFrame | Table, *, runtime: Runtime = DEFAULT_RUNTIME, **options: Any) -> Result:
     """Fit a generalized linear model. `options` are the fields of `Spec`, such as `family` and `link`."""
-    table = Table.from_pandas(frame)
+    table = frame if isinstance(frame, Table) else Table.from_pandas(frame)
     return Result(fit_table(table, Spec.from_options({"formula": formula, **options}), runtime), table, runtime)
 
 

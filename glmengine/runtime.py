@@ -55,6 +55,7 @@ class Run:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.partitions.close()
         for context in self._contexts:
             context.__exit__(None, None, None)
 

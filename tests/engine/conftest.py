@@ -4,17 +4,25 @@ import pytest
 
 import glmengine
 from glmengine import LocalExecutor, Result, Runtime, Spec, Table
+from tests.scale.support import on_disk
 
 
-@pytest.fixture(params=["one block", "threads", "nothing kept"])
-def fit(request):
+@pytest.fixture(params=["one block", "threads", "nothing kept", "parquet", "dask"])
+def fit(request, tmp_path):
     """`glmengine.fit` on each executor, with blocks so small that every merge is exercised."""
-    if request.param == "one block":
+    kind = request.param
+    if kind == "one block":
         return glmengine.fit
-    runtime = Runtime(LocalExecutor(2) if request.param == "threads" else LocalExecutor(1, keep_bytes=-(2**40)))
+    if kind == "dask":
+        runtime = Runtime(request.getfixturevalue("dask"))
+    else:
+        runtime = Runtime(LocalExecutor(2) if kind == "threads" else LocalExecutor(1, keep_bytes=-(2**40)))
 
     def in_blocks(formula, frame, **options):
-        table = Table.from_pandas(frame, block_rows=max(2, len(frame) // 3))
+        block_rows = max(2, len(frame) // 3)
+        table = Table.from_pandas(frame, block_rows)
+        if kind in ("parquet", "dask"):
+            table = on_disk(frame, tmp_path, block_rows)
         spec = Spec.from_options({"formula": formula, **options})
         return Result(glmengine.fit_table(table, spec, runtime), table, runtime)
 
