@@ -139,7 +139,7 @@ class Work:
 
     def _table_to_fit(self, dataset: Record, spec: Spec) -> Table:
         table = self.table(dataset)
-        self.reserve_more(estimate_memory(table, spec))
+        self.reserve_more(estimate_memory(table, spec, self.settings.limits))
         return table
 
 
