@@ -81,8 +81,8 @@ class _Sums(NamedTuple):
     farrington: float
     spread: float
     """Half the variance of Farrington's statistic."""
-    large: float
-    """How many expect at least 5 events, and for a binomial 5 failures too."""
+    deviance_bias: float
+    """About how far small counts move the deviance's mean from its degrees of freedom."""
 
 
 def _sums(model: Model, block: Block) -> Array:
@@ -92,8 +92,8 @@ def _sums(model: Model, block: Block) -> Array:
     below, variance, above = (family.variance(mean + step) for step in (-1, 0, 1))
     linear = np.where(variance > 0, (above - below) / 2 * (block.response.y - mean) / variance, 0.0)
     spread = 1 + (above - 2 * variance + below) / (2 * fit.precision)
-    rarer = np.minimum(mean, 1 - mean) if family.counts_successes else mean
-    rows = np.array([np.ones(len(mean)), squares, squares - linear, spread, rarer * fit.precision >= 5])
+    bias = np.minimum(1, 1 / (6 * variance * fit.precision))
+    rows = np.array([np.ones(len(mean)), squares, squares - linear, spread, bias])
     return np.asarray(np.where(np.isfinite(fit.eta), rows * block.response.frequency, 0.0).sum(axis=1))
 
 
@@ -175,8 +175,8 @@ def _goodness_of_fit(model: Model, blocks: Shards[Block], unscaled: Covariance |
         return GoodnessOfFit(finding, f"{found} ({_p(p_value)}).{share}", explained, test, statistic, df, p_value)
 
     trusted = not (family.estimates_dispersion or spec.covariance != "model" or spec.sampling_weights or spec.penalty)
-    are_large = sums.large >= 0.8 * sums.n_obs and model.event_level is None
-    if trusted and are_large and statistics.theta is None and (df := _free(model, sums)) > 0:
+    df = _free(model, sums)
+    if trusted and statistics.theta is None and df > 0 and sums.deviance_bias < 0.2 * math.sqrt(2 * df):
         doubt = "The deviance is too large for chance: a term is missing, the link is wrong, or the counts overdisperse"
         return judged("deviance", statistics.deviance, df, doubt)
     if trusted and family.counts_successes and (banded := _hosmer_lemeshow(model, blocks)):

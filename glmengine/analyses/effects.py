@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from glmengine.analyses.averages import Average, Status, average_means, mean_of, slope_of
+from glmengine.analyses.averages import Average, Part, Status, average_means, means_of, slope_of
 from glmengine.analyses.fitted import Wald, caveats, training_blocks, wald
 from glmengine.analyses.scenarios import (
     Changes,
@@ -175,13 +175,15 @@ def _contrast(
 
 
 def _unit_ratio(model: Model, blocks: Shards[Block], name: str) -> Effect:
-    def means(block: Block) -> tuple[Average, Average]:
-        raised = {name: Column(model.inputs[name], block.frame.column(name).numbers() + 1)}
-        after = mean_of(model, block, *encode_changed(model.design, block.frame, raised))
-        return after, mean_of(model, block, block.matrix, block.offset)
+    part = Part.of(model, model.design, [name])
+
+    def means(block: Block) -> tuple[Average, ...]:
+        raised = Column(model.inputs[name], block.frame.column(name).numbers() + 1)
+        return means_of(model, part, [{name: raised}, {}], block)
 
     with _explaining(name, "one unit more"):
-        return _contrast(model, (name, None, None), *blocks.reduce(means), as_ratio=True)
+        after, before = blocks.reduce(means)
+    return _contrast(model, (name, None, None), after, before, as_ratio=True)
 
 
 def _slope(model: Model, blocks: Shards[Block], name: str, warnings: list[Notice]) -> Effect:
@@ -191,14 +193,14 @@ def _slope(model: Model, blocks: Shards[Block], name: str, warnings: list[Notice
     if steps:
         texts = ", ".join(variables[index].text for index in steps)
         warnings.append(Notice("steps_left_out", f"The slope of {name} leaves out the jumps at {texts}."))
-    smooth, extent = detached(design, steps) if steps else design, sample_of(blocks, name).extent
+    part, extent = Part.of(model, detached(design, steps), [name]), sample_of(blocks, name).extent
 
     def average(block: Block) -> Average:
         x = block.frame.column(name).numbers()
         step = _step(x, extent, bool(model.encoding.transforms))
         held = {handle(index): design.scope(block.frame).value(design.nodes[index]) for index in steps}
         (high, high_offset), (low, low_offset) = (
-            encode_changed(smooth, block.frame, {**held, name: Column(model.inputs[name], moved)})
+            encode_changed(part.design, block.frame, {**held, name: Column(model.inputs[name], moved)})
             for moved in (x + step, x - step)
         )
         run = (x + step) - (x - step)
@@ -207,7 +209,7 @@ def _slope(model: Model, blocks: Shards[Block], name: str, warnings: list[Notice
             cells=high.cells[: len(high.values)],
             values=(high.values - low.values) / run,
         )
-        return slope_of(model, block, rate, (high_offset - low_offset) / run)
+        return slope_of(model, part, block, rate, (high_offset - low_offset) / run)
 
     with _explaining(name, "a slope"):
         slope = blocks.reduce(average)
