@@ -1,7 +1,7 @@
 """An effect curve: the mean response as one variable runs over its range."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +13,7 @@ from glmengine.analyses.predict import confidence_bounds
 from glmengine.analyses.scenarios import input_named, read_value, read_values
 from glmengine.columns import Column, Kind
 from glmengine.errors import GlmError, Notice
+from glmengine.formula.syntax import Call, Name, walk
 from glmengine.model import Model
 from glmengine.numerics import finite_or_none
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
@@ -37,6 +38,8 @@ class EffectCurve(Struct, frozen=True):
     variable: str
     type: Kind
     """`text` for anything that has levels."""
+    spacing: Literal["linear", "log"]
+    """`log` for a positive number that the formula takes the logarithm of."""
     points: list[CurvePoint]
     warnings: list[Notice]
 
@@ -58,6 +61,7 @@ def effect_curve(
         raise GlmError("invalid_request", f"A curve has from 1 to {MOST_POINTS} points.")
     given = None if values is None else [read_value(model, name, value, "values") for value in values]
     kind, design = model.inputs[name], model.design
+    spacing: Literal["linear", "log"] = "linear"
     with runtime.start(table) as run:
         blocks = training_blocks(run, model)
         categories = [] if given else categories_of(model, name)
@@ -67,12 +71,19 @@ def effect_curve(
         else:
             if given is None:
                 extent = sample_of(blocks, name).extent
-                given = [Column(kind, x[None]) for x in np.unique(np.linspace(extent.lower, extent.upper, n_points))]
+                spacing = "log" if extent.lower > 0 and _is_logged(model, name) else "linear"
+                grid = (np.geomspace if spacing == "log" else np.linspace)(extent.lower, extent.upper, n_points)
+                given = [Column(kind, x[None]) for x in np.unique(grid)]
             scenarios = [{name: column} for column in given]
             kind, places = "text" if kind == "boolean" else kind, list(map(_place, given))
         averages = average_means(model, blocks, design, [{**fixed, **changes} for changes in scenarios])
         points = [_point(model, place, average) for place, average in zip(places, averages, strict=True)]
-    return EffectCurve(name, kind, points, list(caveats(model)))
+    return EffectCurve(name, kind, spacing, points, list(caveats(model)))
+
+
+def _is_logged(model: Model, name: str) -> bool:
+    calls = (part for node in model.design.nodes for part in walk(node) if isinstance(part, Call))
+    return any(call.function in ("log", "log2", "log10") and call.arguments[0] == Name(name) for call in calls)
 
 
 class _Place(NamedTuple):

@@ -82,7 +82,9 @@ class _Sums(NamedTuple):
     spread: float
     """Half the variance of Farrington's statistic."""
     deviance_bias: float
-    """About how far small counts move the deviance's mean from its degrees of freedom."""
+    """About how far small counts raise the deviance's mean above its degrees of freedom."""
+    sparse: float
+    """How many are all but certain, which lowers it."""
 
 
 def _sums(model: Model, block: Block) -> Array:
@@ -92,8 +94,9 @@ def _sums(model: Model, block: Block) -> Array:
     below, variance, above = (family.variance(mean + step) for step in (-1, 0, 1))
     linear = np.where(variance > 0, (above - below) / 2 * (block.response.y - mean) / variance, 0.0)
     spread = 1 + (above - 2 * variance + below) / (2 * fit.precision)
-    bias = np.minimum(1, 1 / (6 * variance * fit.precision))
-    rows = np.array([np.ones(len(mean)), squares, squares - linear, spread, bias])
+    sparse = variance * fit.precision < 0.5
+    bias = np.where(sparse, 0, np.minimum(0.2, 1 / (6 * variance * fit.precision)))
+    rows = np.array([np.ones(len(mean)), squares, squares - linear, spread, bias, sparse])
     return np.asarray(np.where(np.isfinite(fit.eta), rows * block.response.frequency, 0.0).sum(axis=1))
 
 
@@ -120,7 +123,7 @@ def _overdispersion(model: Model, sums: _Sums) -> Overdispersion:
         return Overdispersion("not_applicable", reason or "A response lies where the model allows no variation.", ratio)
     shape = df * sums.n_obs / sums.spread  # The chi-square with the statistic's mean and variance.
     p_value = float(special.chdtrc(shape, max(sums.farrington, 0) / df * shape))
-    found = f"The responses vary {ratio:.3g} times as much as the {family.name} family allows ({_p(p_value)})"
+    found = f"The responses vary {ratio:.2f} times as much as the {family.name} family expects ({_p(p_value)})"
     if p_value >= SIGNIFICANT or ratio < NOTABLE_DISPERSION:
         cautious = " The standard errors are, if anything, too large." * (ratio < 0.8)
         return Overdispersion(
@@ -176,7 +179,8 @@ def _goodness_of_fit(model: Model, blocks: Shards[Block], unscaled: Covariance |
 
     trusted = not (family.estimates_dispersion or spec.covariance != "model" or spec.sampling_weights or spec.penalty)
     df = _free(model, sums)
-    if trusted and statistics.theta is None and df > 0 and sums.deviance_bias < 0.2 * math.sqrt(2 * df):
+    is_chi_square = df > 0 and sums.deviance_bias < 0.2 * math.sqrt(2 * df) and sums.sparse <= sums.n_obs / 3
+    if trusted and is_chi_square and statistics.theta is None and model.event_level is None:
         doubt = "The deviance is too large for chance: a term is missing, the link is wrong, or the counts overdisperse"
         return judged("deviance", statistics.deviance, df, doubt)
     if trusted and family.counts_successes and (banded := _hosmer_lemeshow(model, blocks)):

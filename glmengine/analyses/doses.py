@@ -121,6 +121,8 @@ def _undo(model: Model, node: Node, u: Array) -> Array:
             return _undo(model, inner, -u)
         case Chain(inner, ((sign, other),)) if sign in "+-*/" and (number := _constant(other)) is not None:
             return _undo(model, inner, {"+": u - number, "-": u + number, "*": u / number, "/": u * number}[sign])
+        case Chain(other, ((sign, inner),)) if sign in "+-*/" and (number := _constant(other)) is not None:
+            return _undo(model, inner, {"+": u - number, "-": number - u, "*": u / number, "/": number / u}[sign])
     detail = f"{quoted(spell(node))} cannot be solved for the column. Give the formula's expression as the variable."
     raise GlmError("invalid_request", detail, field="variable")
 

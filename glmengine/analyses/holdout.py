@@ -1,6 +1,6 @@
 """Rows that a model has not seen, chosen and read as its own were, each with its prediction."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -40,9 +40,8 @@ class Scored(NamedTuple):
 
 def as_fitted(model: Model, table: Table, limits: Limits) -> tuple[Table, Plan]:
     """The table under the model's names and kinds for its inputs, and the plan that picks its rows."""
-    renamed = {find_column(name, table.kinds): name for name in model.inputs}
-    names = {renamed.get(name, name): name for name in table.kinds}
-    kinds = {name: model.inputs.get(name) or table.kinds[theirs] for name, theirs in names.items()}
+    names = {name: name for name in table.kinds} | {name: find_column(name, table.kinds) for name in model.inputs}
+    kinds = ChainMap(model.inputs, table.kinds)  # type: ignore[arg-type]
     partitions = [NewRows(partition, names, kinds) for partition in table.partitions]
     spec = structs.replace(model.spec, cluster=None, covariance=None)
     return table._replace(kinds=kinds, partitions=partitions), make_plan(spec, kinds, limits)

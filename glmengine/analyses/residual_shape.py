@@ -21,7 +21,7 @@ _Summary = tuple[Array, Tally, Tally, int]
 
 
 class ResidualShape(NamedTuple):
-    kind: Literal["quantile", "deviance"]
+    kind: Literal["quantile", "Pearson"]
     n_rows: int
     points: Array
     """Row number, fitted mean and residual, for a fixed random sample of rows and the largest residuals."""
@@ -32,11 +32,11 @@ class ResidualShape(NamedTuple):
 
 
 def residual_shape(model: Model, table: Table, runtime: Runtime = DEFAULT_RUNTIME) -> ResidualShape:
-    """Of quantile residuals if the model has them, which are normal even for counts, and else of deviance residuals."""
+    """Of quantile residuals if the model has them, which are normal even for counts, and else of Pearson's."""
 
     def summary(block: Block, by_quantile: bool) -> _Summary:
         fit = RowFit.of(model, block)
-        residual = fit.quantile() if by_quantile else fit.deviance()
+        residual = fit.quantile() if by_quantile else fit.pearson
         known = np.isfinite(residual) & np.isfinite(fit.mean)
         count, mean, residual = (
             (block.response.frequency * np.ones(len(known)))[known],
@@ -63,7 +63,7 @@ def residual_shape(model: Model, table: Table, runtime: Runtime = DEFAULT_RUNTIM
     normal = special.ndtri((np.arange(n) + 0.5) / n) if n <= _QUANTILES else np.linspace(edge, -edge, _QUANTILES)
     shares = (np.unique(np.floor(special.ndtr(normal) * n)) + 0.5) / n
     quantiles = np.array([special.ndtri(shares), by_size.quantiles(shares)])
-    return ResidualShape("quantile" if by_quantile else "deviance", n, points, trend, quantiles)
+    return ResidualShape("quantile" if by_quantile else "Pearson", n, points, trend, quantiles)
 
 
 def _thinned(points: Array) -> Array:

@@ -20,7 +20,7 @@ from glmengine.covariance import Covariance
 from glmengine.design.blocks import Block
 from glmengine.errors import GlmError, Notice
 from glmengine.model import Model
-from glmengine.numerics import Array, Indices, Mask, Values
+from glmengine.numerics import Array, Indices, Mask
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Table
 
@@ -78,9 +78,10 @@ class RowFit(NamedTuple):
         shape = shape_of(family)
         if why_no_law(self.model) or not (shape and dispersion):
             return np.full(len(self.eta), np.nan)
-        y, scale = self.block.response.y, self.precision if shape.counts else 1.0
+        is_weighted_count = shape.counts and self.model.event_level is None  # Two values are one trial.
+        y, scale = self.block.response.y, self.precision if is_weighted_count else np.ones(len(self.eta))
         if family.counts_successes:
-            law = shape.law(self.precision, self.mean)
+            law = shape.law(scale, self.mean)
         else:
             law = shape.law(self.mean * scale, dispersion * family.variance(self.mean) / self.precision * scale**2)
         if shape.counts:
@@ -129,7 +130,7 @@ def residuals(
     return Residuals(sum(sizes), rows, fitted, response, pearson, deviance, quantile, leverage, distance, warnings)
 
 
-def _is_whole(values: Values) -> Mask:
+def _is_whole(values: Array) -> Mask:
     return np.asarray(np.abs(values - np.rint(values)) <= 1e-7 * (1 + values))
 
 

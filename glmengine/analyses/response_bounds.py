@@ -22,8 +22,8 @@ def check_prediction_intervals(model: Model) -> None:
 
 
 def precision_columns(model: Model) -> list[str]:
-    """The columns whose product divides a response's variance."""
-    return [name for name in (model.spec.weights, model.spec.trials) if name]
+    """The columns whose product divides a response's variance. A two-valued response is one trial, however weighted."""
+    return [name for name in (model.spec.weights, model.spec.trials) if name and model.event_level is None]
 
 
 def response_bounds(model: Model, frame: Frame, mean: Array, error: Array, critical: float) -> Array:

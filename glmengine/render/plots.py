@@ -118,7 +118,7 @@ def residual_plot(shape: ResidualShape) -> Chart:
 def qq_plot(shape: ResidualShape) -> Chart:
     normal, actual = shape.quantiles
     line = normal[[0, -1]]
-    if shape.kind == "deviance":  # Their scale is arbitrary, so the line goes through the quartiles.
+    if shape.kind == "Pearson":  # Their scale is arbitrary, so the line goes through the quartiles.
         low, high = np.interp([-0.6745, 0.6745], normal, actual)
         line = (low + high) / 2 + line * (high - low) / 1.349
     encoding = {
@@ -131,7 +131,9 @@ def qq_plot(shape: ResidualShape) -> Chart:
     ]
     note = "If the model is right, the points follow the line"
     return _chart(
-        "Normal Q-Q plot", note if shape.kind == "quantile" else "These need not be normal for counts", layers
+        "Normal Q-Q plot",
+        note if shape.kind == "quantile" else "The family has no distribution, so these need not be normal",
+        layers,
     )
 
 
@@ -157,7 +159,7 @@ def _chart(title: str, subtitle: str, layers: list[Chart], height: int = 300) ->
         "width": 480,
         "height": height,
         "layer": layers,
-        "config": {"view": {"stroke": None}, "axis": {"gridColor": "#8884", "labelLimit": 220}},
+        "config": {"view": {"stroke": None}, "axis": {"gridColor": "#8884", "labelLimit": 220, "tickCount": 7}},
     }
 
 
@@ -201,7 +203,7 @@ def _curve_axis(curve: EffectCurve) -> Chart:
         }
     if curve.type == "date":
         return {"field": "value", "type": "temporal", "scale": {"type": "utc"}, "axis": {"title": curve.variable}}
-    return _number("value", curve.variable, nice=False)
+    return _number("value", curve.variable, nice=False, type=curve.spacing)
 
 
 def _levels_note(curve: EffectCurve) -> str:

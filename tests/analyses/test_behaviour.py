@@ -38,7 +38,10 @@ NO_ERRORS = {"anova1", "anova3", "hypothesis", "covariance", "prediction"}
 MODELS = {
     "aliased": (COUNTS | {"formula": "count ~ x + a + flag + twin"}, set()),
     "separated": (COUNTS | {"formula": "I(count * (a != 'r')) ~ x + a"}, set()),
-    "separated and robust": (OUTCOMES | {"formula": "I(yes * (a != 'r')) ~ x + a", "covariance": "HC0"}, {"anova1", "anova3"}),
+    "separated and robust": (
+        OUTCOMES | {"formula": "I(yes * (a != 'r')) ~ x + a", "covariance": "HC0"},
+        {"anova1", "anova3"},
+    ),
     "boundary": (OUTCOMES | {"link": "identity"}, set()),
     "clustered": (COUNTS | {"cluster": "wide"}, set()),
     "sampled": (OUTCOMES | {"sampling_weights": "time"}, {"prediction"}),
@@ -92,7 +95,9 @@ def test_a_level_with_no_events_has_a_limit_and_spoils_no_other_effect(fitted, r
     rest = fitted("", frame[frame.a != "r"], **OUTCOMES).effects(["x"]).effects[0]
     assert (r.status, r.mean, r.estimate, r.std_error) == ("separated", 0, -r.reference_mean, None)
     assert q.status == "ok" and q.std_error > 0
-    assert_allclose([slope.estimate, slope.std_error], np.array([rest.estimate, rest.std_error]) * (frame.a != "r").mean())
+    assert_allclose(
+        [slope.estimate, slope.std_error], np.array([rest.estimate, rest.std_error]) * (frame.a != "r").mean()
+    )
 
 
 def test_an_effect_that_the_data_do_not_determine_is_null(fitted):
@@ -101,7 +106,10 @@ def test_an_effect_that_the_data_do_not_determine_is_null(fitted):
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
-@pytest.mark.parametrize(("term", "slope"), [("log(z)", lambda z: 1 / z), ("I(z^2)", lambda z: 2 * z), ("sqrt(z)", lambda z: 0.5 / np.sqrt(z))])
+@pytest.mark.parametrize(
+    ("term", "slope"),
+    [("log(z)", lambda z: 1 / z), ("I(z^2)", lambda z: 2 * z), ("sqrt(z)", lambda z: 0.5 / np.sqrt(z))],
+)
 def test_slopes_hold_at_any_scale(fitted, rows, scale, term, slope):
     frame = rows.assign(z=rows.z**4 * scale)
     result = fitted(f"size ~ {term}", frame)
@@ -132,8 +140,9 @@ def test_a_curve_with_all_else_fixed_is_a_prediction(fitted):
     assert_allclose(points[columns], result.predict(pd.DataFrame({"x": [-2, 3], **at}), "confidence")[columns])
 
 
-def test_fiellers_bounds_are_where_the_confidence_band_crosses_the_probability(fitted):
-    result, at = fitted("probit", formula="cbind(hits, trials - hits) ~ scale(log(z + 1, 2)) * b"), {"b": "v"}
+@pytest.mark.parametrize("term", ["scale(log(z + 1, 2))", "I(-sqrt(z / 3))", "log10(0.5 + z)", "I(2 - log1p(4 * z))"])
+def test_fiellers_bounds_are_where_the_confidence_band_crosses_the_probability(fitted, term):
+    result, at = fitted("probit", formula=f"cbind(hits, trials - hits) ~ {term} * b"), {"b": "v"}
     (dose,) = result.doses("z", [0.6], at).doses
     band = result.predict(pd.DataFrame({"z": [dose.lower, dose.estimate, dose.upper], **at}), "confidence")
     assert_allclose(np.diag(band[["upper", "mean", "lower"]]), 0.6)
@@ -165,6 +174,12 @@ def test_residuals_keep_their_row_numbers_across_pages(fitted, rows):
     assert_allclose(pd.concat(pages), whole)
 
 
+def test_a_weighted_outcome_is_still_one_trial(fitted, rows):
+    result = fitted("", **OUTCOMES, weights="time")
+    assert stats.kstest(result.residuals().quantile, "norm").pvalue > 0.01
+    assert set(result.predict(rows[["x", "a"]], "prediction").upper) <= {0, 1}
+
+
 def test_evaluation_of_a_classifier(fitted, rows):
     result, held = fitted("yes ~ a + flag + w", rows[:140], family="binomial"), rows[140:]
     found, mean = result.evaluate(held, by=["b", "x"]), result.predict(held)["mean"]
@@ -175,7 +190,9 @@ def test_evaluation_of_a_classifier(fitted, rows):
     assert_allclose(found.null_deviance, -2 * stats.bernoulli.logpmf(held.yes, held.yes.mean()).sum())
     by_b, by_x = (as_frame(breakdown.groups) for breakdown in found.by)
     assert_allclose(by_b[["actual", "expected"]], held.assign(mean=mean).groupby("b")[["yes", "mean"]].sum())
-    assert list(by_x.actual) == [held.yes[held.x.between(a, b)].sum() for a, b in zip(by_x.lower, by_x.upper, strict=True)]
+    assert list(by_x.actual) == [
+        held.yes[held.x.between(a, b)].sum() for a, b in zip(by_x.lower, by_x.upper, strict=True)
+    ]
     assert by_x.n_obs.sum() == len(held) and len(by_x) == 10
 
 

@@ -64,8 +64,13 @@ def test_an_interaction_that_one_link_needs_and_another_does_not():
 )
 def test_when_links_disagree_about_a_coefficient(other, doubt):
     fits = [LinkFit(link, None, 1, 1, 0, 0.5, True, 1, Gaps(0, 0), None, list[Notice]()) for link in "ab"]
-    links = [UnderLink(link, sign, sign, p, p and p < 0.05, 1) for link, (sign, p) in zip("ab", [(1, 0.001), other], strict=True)]
-    doubts, _ = judge_links(fits, [CoefficientAcrossLinks("x", "x", links)], Gaps(0, 0), 0, glmengine.make_family("binomial"))
+    links = [
+        UnderLink(link, sign, sign, p, p and p < 0.05, 1)
+        for link, (sign, p) in zip("ab", [(1, 0.001), other], strict=True)
+    ]
+    doubts, _ = judge_links(
+        fits, [CoefficientAcrossLinks("x", "x", links)], Gaps(0, 0), 0, glmengine.make_family("binomial")
+    )
     assert [doubt in text for text in doubts] == [True] * bool(doubt)
 
 

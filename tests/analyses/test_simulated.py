@@ -18,7 +18,10 @@ FAMILIES = {
     "gamma": (lambda r, mean, w: r.gamma(2 * w, mean / (2 * w)), {"link": "log"}),
     "inverse_gaussian": (lambda r, mean, w: r.wald(mean, 40 * w), {"link": "log"}),
     "poisson": (lambda r, mean, w: r.poisson(mean * w) / w, {}),
-    "negative_binomial": (lambda r, mean, w: r.negative_binomial(3 * w, 3 / (3 + mean)) / w, {"family_options": {"theta": 3}}),
+    "negative_binomial": (
+        lambda r, mean, w: r.negative_binomial(3 * w, 3 / (3 + mean)) / w,
+        {"family_options": {"theta": 3}},
+    ),
     "binomial": (lambda r, mean, w: r.binomial(w, mean / (mean + 8)) / w, {}),
     "tweedie": (lambda r, mean, w: tweedie(r, mean, 2 / w), {"family_options": {"variance_power": 1.5}}),
 }
@@ -42,7 +45,11 @@ def test_prediction_intervals_cover(family):
         new = simulate(family, random, 40, weights)
         bounds = fit(family, simulate(family, random, 15, weights)).predict(new, "prediction", 0.9)
         covered.append(new.y.between(bounds.lower, bounds.upper).mean())
-    is_discrete = family in ("poisson", "negative_binomial", "binomial")  # Their intervals can only err on the safe side.
+    is_discrete = family in (
+        "poisson",
+        "negative_binomial",
+        "binomial",
+    )  # Their intervals can only err on the safe side.
     assert 0.875 < np.mean(covered) < (0.95 if is_discrete else 0.925)
 
 
@@ -74,7 +81,10 @@ def test_effect_bands_cover():
     assert np.mean(covered) == pytest.approx(0.95, abs=0.033)
 
 
-@pytest.mark.parametrize(("family", "level", "test"), [("poisson", -1.5, "link"), ("poisson", 5, "deviance"), ("binomial", -1, "hosmer_lemeshow")])
+@pytest.mark.parametrize(
+    ("family", "level", "test"),
+    [("poisson", -1.5, "link"), ("poisson", 5, "deviance"), ("binomial", -1, "hosmer_lemeshow")],
+)
 def test_diagnostics_seldom_doubt_a_right_model(family, level, test):
     random, p_values = np.random.default_rng(5), []
     frame = pd.DataFrame({"x": random.normal(size=300), "n": 3})
