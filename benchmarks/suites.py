@@ -141,8 +141,8 @@ def analyses(stage: Stage) -> Iterator[Row]:
 
 
 def lasso(stage: Stage) -> Iterator[Row]:
-    """A path of 100 strengths with ten folds, each package at its default tolerance. Folds differ, so the slopes are
-    compared at the strength that we chose. small has no target: the peers finish it, so answers compare."""
+    """A path of 100 strengths with ten folds, each package at its default tolerance. Folds differ, so slopes are
+    compared by an untimed fit at the strength that we chose. small has no target: the peers always finish it."""
     library = stage["our_library"]
 
     def rows(w: Workload) -> Iterator[Row]:

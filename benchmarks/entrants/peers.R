@@ -119,16 +119,17 @@ tasks$glmnet <- function(job, frame) {
   loadNamespace("glmnet")
   parallel <- requireNamespace("doMC", quietly = TRUE)
   if (parallel) doMC::registerDoMC(cores)
+  with_data <- function(fitter, ...) {
+    x <- Matrix::sparse.model.matrix(predictors(job), frame)[, -1]
+    offset <- if (!is.null(job$exposure)) offset_of(job, frame)
+    fitter(x, frame[[job$response]], offset = offset, family = job$family, ...)
+  }
   list(
-    run = function() {
-      x <- Matrix::sparse.model.matrix(predictors(job), frame)[, -1]
-      offset <- if (!is.null(job$exposure)) offset_of(job, frame)
-      glmnet::cv.glmnet(
-        x, frame[[job$response]], offset = offset, family = job$family, nfolds = job$folds,
-        parallel = parallel && job$n_rows > 1e4
-      )
-    },
-    read = function(fit) answer(job$numbers, coef(fit, s = job$strength)[job$numbers, 1])
+    run = function() with_data(glmnet::cv.glmnet, nfolds = job$folds, parallel = parallel && job$n_rows > 1e4),
+    read = function(search) {
+      fit <- with_data(glmnet::glmnet, lambda = job$strength, thresh = 1e-11)
+      answer(job$numbers, coef(fit)[job$numbers, 1])
+    }
   )
 }
 
