@@ -103,9 +103,9 @@ class Result:
     residual_shape = _of_rows(residual_shape)
     diagnose = _of_rows(diagnose)
 
-    def evaluate(self, frame: pd.DataFrame, **options: Any) -> Evaluation:
+    def evaluate(self, frame: pd.DataFrame | Table, **options: Any) -> Evaluation:
         """On held-out rows. `options` are `by`, `bins` and `unknown_levels`."""
-        return evaluate(self.model, Table.from_pandas(frame), runtime=self.runtime, **options)
+        return evaluate(self.model, _as_table(frame), runtime=self.runtime, **options)
 
     def compare(self, *others: "Result") -> ModelComparison:
         fits = [Fitted(str(place), result.model, result.table) for place, result in enumerate((self, *others), 1)]
@@ -131,8 +131,12 @@ class Result:
 
 def fit(formula: str, frame: pd.DataFrame | Table, *, runtime: Runtime = DEFAULT_RUNTIME, **options: Any) -> Result:
     """Fit a generalized linear model. `options` are the fields of `Spec`, such as `family` and `link`."""
-    table = frame if isinstance(frame, Table) else Table.from_pandas(frame)
+    table = _as_table(frame)
     return Result(fit_table(table, Spec.from_options({"formula": formula, **options}), runtime), table, runtime)
+
+
+def _as_table(frame: pd.DataFrame | Table) -> Table:
+    return frame if isinstance(frame, Table) else Table.from_pandas(frame)
 
 
 def as_frame(rows: Sequence[msgspec.Struct] | Residuals) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from glmengine.analyses.averages import Average, Status, average_means
 from glmengine.analyses.effects import categories_of, sample_of
 from glmengine.analyses.fitted import caveats, training_blocks, wald
 from glmengine.analyses.predict import confidence_bounds
-from glmengine.analyses.scenarios import input_named, read_value, read_values
+from glmengine.analyses.scenarios import blaming_change, input_named, read_value, read_values
 from glmengine.columns import Column, Kind
 from glmengine.errors import GlmError, Notice
 from glmengine.formula.syntax import Call, Name, walk
@@ -77,7 +77,8 @@ def effect_curve(
             scenarios = [{name: column} for column in given]
             kind, places = "text" if kind == "boolean" else kind, list(map(_place, given))
         averages = average_means(model, blocks, design, [{**fixed, **changes} for changes in scenarios])
-        points = [_point(model, place, average) for place, average in zip(places, averages, strict=True)]
+        with blaming_change("at these values"):
+            points = [_point(model, place, average) for place, average in zip(places, averages, strict=True)]
     return EffectCurve(name, kind, spacing, points, list(caveats(model)))
 
 

@@ -8,7 +8,15 @@ import numpy as np
 from msgspec import Struct
 
 from glmengine.analyses.fitted import caveats, free_directions
-from glmengine.analyses.scenarios import detached, encode_changed, handle, input_named, read_values, readers
+from glmengine.analyses.scenarios import (
+    blaming_change,
+    detached,
+    encode_changed,
+    handle,
+    input_named,
+    read_values,
+    readers,
+)
 from glmengine.columns import Column
 from glmengine.errors import GlmError, Notice, quoted
 from glmengine.formula.functions import columns_of, constants
@@ -141,7 +149,8 @@ def _line(model: Model, index: int, at: Mapping[str, Any] | None) -> tuple[Array
         raise GlmError("invalid_request", detail, lacking[0], field="at")
     frame = Frame(Table.from_columns({"": [0, 1]}).partitions[0])
     changes = given | {handle(index): Column("number", np.array([0.0, 1.0]))}
-    matrix, offset = encode_changed(detached(model.design, [index]), frame, changes)
+    with blaming_change("at these values"):
+        matrix, offset = encode_changed(detached(model.design, [index]), frame, changes)
     if any(matrix.moves(probe).any() for probe in free_directions(model)):
         detail = "At these values the dose rests on an aliased or infinite coefficient, so the data do not give it."
         raise GlmError("separation" if model.divergence else "invalid_request", detail, field="at")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from glmengine.analyses.averages import Average, Part, Status, average_means, me
 from glmengine.analyses.fitted import Wald, caveats, training_blocks, wald
 from glmengine.analyses.scenarios import (
     Changes,
+    blaming_change,
     detached,
     encode_changed,
     handle,
@@ -37,6 +37,7 @@ from glmengine.table import Table
 
 Comparison = Literal["difference", "ratio"]
 MOST_LEVELS = 2_000
+_CURE = "Ask for its effect curve instead."
 
 
 class Effect(Struct, frozen=True):
@@ -181,7 +182,7 @@ def _unit_ratio(model: Model, blocks: Shards[Block], name: str) -> Effect:
         raised = Column(model.inputs[name], block.frame.column(name).numbers() + 1)
         return means_of(model, part, [{name: raised}, {}], block)
 
-    with _explaining(name, "one unit more"):
+    with blaming_change(f"for one unit more of {name}", _CURE):
         after, before = blocks.reduce(means)
     return _contrast(model, (name, None, None), after, before, as_ratio=True)
 
@@ -211,7 +212,7 @@ def _slope(model: Model, blocks: Shards[Block], name: str, warnings: list[Notice
         )
         return slope_of(model, part, block, rate, (high_offset - low_offset) / run)
 
-    with _explaining(name, "a slope"):
+    with blaming_change(f"on both sides of every {name}", _CURE):
         slope = blocks.reduce(average)
     if slope.status != "ok":
         return Effect(name, None, None, slope.status, None)
@@ -224,14 +225,3 @@ def _step(x: Array, extent: Extent, has_basis: bool) -> Array:
     step = 1e-5 * np.minimum(np.abs(x) + reaches_zero, span)
     least = np.maximum(1e-13 * np.abs(x), 1e-10 * span * (reaches_zero or has_basis))
     return np.asarray(np.maximum(step, least))
-
-
-@contextmanager
-def _explaining(name: str, wanted: str) -> Iterator[None]:
-    try:
-        yield
-    except GlmError as error:
-        if error.code not in ("invalid_value", "unknown_level"):
-            raise
-        detail = f"The model is not defined for {wanted} of {name}: {error.detail.partition('. Correct')[0]}."
-        raise GlmError(error.code, f"{detail} Ask for its effect curve instead.", name, error.row) from None

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from glmengine.analyses.fitted import limiting_mean
-from glmengine.analyses.holdout import Scored, as_fitted, check_outcomes, other_outcomes, score
+from glmengine.analyses.holdout import Scored, check_outcomes, other_outcomes, plan_for, score
 from glmengine.analyses.scenarios import readers
 from glmengine.analyses.tally import Tally
 from glmengine.columns import Kind, Level, date_text, level_text
@@ -93,10 +93,10 @@ def evaluate(
     strict = choose({"error": True, "drop": False}, unknown_levels, "unknown_levels")
     if not 1 <= bins <= MOST_BINS or len(by) > MOST_COLUMNS:
         raise GlmError("invalid_request", f"Ask for 1 to {MOST_BINS} bins, and by up to {MOST_COLUMNS} columns.")
-    table, plan = as_fitted(model, table, runtime.limits)
+    plan = plan_for(model, table, runtime.limits)
     names = [find_column(name, table.kinds) for name in ([by] if isinstance(by, str) else by)]
     with runtime.start(table) as run:
-        rows = run.partitions.map(lambda partition: score(model, plan, partition, strict)).keep()
+        rows = score(run, model, plan, strict)
         ranked, losses, left_out = rows.reduce(
             lambda part: (_by_rate(model, part), _losses(model, part), part.left_out)
         )
@@ -116,7 +116,10 @@ def evaluate(
             *map(finite_or_none, (*figures, _auc(model, ranked), gini, normalised)),  # type: ignore[call-arg, arg-type]
             _group((None, None, None), sums, rate),
             _bands(ranked.bands(bins), rate),
-            [Breakdown(name, _breakdown(model, rows, name, table.kinds[name], bins, rate)) for name in names],
+            [
+                Breakdown(name, _breakdown(model, rows, name, model.inputs.get(name, table.kinds[name]), bins, rate))
+                for name in names
+            ],
             list(_warnings(left_out, deviance)),
         )
 

@@ -13,11 +13,13 @@ from glmengine.design.blocks import Block, unknown_level
 from glmengine.design.response import read_response
 from glmengine.design.rows import needed_columns, select_rows
 from glmengine.errors import GlmError, quoted
+from glmengine.executors import Shards
 from glmengine.formula.functions import columns_of, find_column
 from glmengine.formula.syntax import spell
 from glmengine.limits import Limits
 from glmengine.model import Model
 from glmengine.numerics import Array
+from glmengine.runtime import Run
 from glmengine.spec import Plan, make_plan
 from glmengine.table import Partition, Table
 
@@ -38,23 +40,24 @@ class Scored(NamedTuple):
         return self.block.nbytes + self.own_predictor.nbytes
 
 
-def as_fitted(model: Model, table: Table, limits: Limits) -> tuple[Table, Plan]:
-    """The table under the model's names and kinds for its inputs, and the plan that picks its rows."""
-    names = {name: name for name in table.kinds} | {name: find_column(name, table.kinds) for name in model.inputs}
+def plan_for(model: Model, table: Table, limits: Limits) -> Plan:
+    """What picks and reads the table's rows, with the model's inputs under the model's own names and kinds."""
     kinds = ChainMap(model.inputs, table.kinds)  # type: ignore[arg-type]
-    partitions = [NewRows(partition, names, kinds) for partition in table.partitions]
-    spec = structs.replace(model.spec, cluster=None, covariance=None)
-    return table._replace(kinds=kinds, partitions=partitions), make_plan(spec, kinds, limits)
+    return make_plan(structs.replace(model.spec, cluster=None, covariance=None), kinds, limits)
 
 
-def score(model: Model, plan: Plan, partition: Partition, strict: bool) -> Scored:
+def score(run: Run, model: Model, plan: Plan, strict: bool) -> Shards[Scored]:
+    kinds = run.table.kinds
+    names = {name: name for name in kinds} | {name: find_column(name, kinds) for name in model.inputs}
+    return run.partitions.map(lambda rows: _score(model, plan, NewRows(rows, names, model.inputs), strict)).keep()
+
+
+def _score(model: Model, plan: Plan, partition: Partition, strict: bool) -> Scored:
     design, part = model.design, select_rows(partition, plan, needed_columns(plan))
     scope = design.scope(part.used)
     matrix, offset, unknown = design.encode(part.used)
-    block, own = (
-        Block(matrix, read_response(scope, plan, model.event_level), offset, part.used),
-        matrix.times(model.beta),
-    )
+    block = Block(matrix, read_response(scope, plan, model.event_level), offset, part.used)
+    own = matrix.times(model.beta)
     if model.aliasing or model.divergence:
         mark_limits(model, matrix, own)
     known = np.ones(len(own), bool)

@@ -90,7 +90,8 @@ class NewRows(NamedTuple):
         return self.rows.n_rows
 
     def column(self, name: str) -> Column:
-        column, kind = self.rows.column(self.names[name]), self.kinds[name]
+        column = self.rows.column(self.names[name])
+        kind = self.kinds.get(name, column.kind)
         if column.kind == kind or {column.kind, kind} == {"number", "boolean"}:
             return Column(kind, *column[1:]) if kind == "number" else column
         if kind == "text":

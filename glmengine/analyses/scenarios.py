@@ -2,7 +2,9 @@
 
 import datetime
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +51,20 @@ def encode_changed(design: Design, frame: Frame, changes: Changes) -> tuple[Matr
     changed = Frame(partition, frame.rows)
     matrix, offset, unknown = design.encode(changed)
     for node, rows in unknown:
-        error = unknown_level(design.scope(changed), node, rows)
-        raise GlmError(error.code, error.detail.partition(", ")[2], error.column)  # No row is at fault.
+        raise unknown_level(design.scope(changed), node, rows)
     return matrix, offset
+
+
+@contextmanager
+def blaming_change(change: str, cure: str = "") -> Iterator[None]:
+    """A value that the formula cannot take is the fault of the change, and not of the row that it was tried in."""
+    try:
+        yield
+    except GlmError as error:
+        if error.code not in ("invalid_value", "unknown_level"):
+            raise
+        cause = re.sub(r"^In row \d+, | in row \d+| Correct the row, or leave it out\.$", "", error.detail)
+        raise GlmError(error.code, f"The model is not defined {change}: {cause} {cure}".strip(), error.column) from None
 
 
 def handle(index: int) -> str:

@@ -264,7 +264,7 @@ def test_a_joint_test_survives_ill_conditioning(fitted, rows):
         (lambda r: r.effects(["time"]), "does not use"),
         (lambda r: r.effect_curve("x", at={"a": "new"}), "not fitted"),
         (lambda r: r.effect_curve("x", at={"flag": "one"}), "takes a number"),
-        (lambda r: r.effect_curve("z", [-1]), r"log\(z\) is not a finite"),
+        (lambda r: r.effect_curve("z", [-1]), r"at these values: log\(z\) is not a finite number, where z is -1.$"),
         (lambda r: r.doses("x"), "depends on a, z, flag"),
         (lambda r: r.doses("a"), "one number"),
         (lambda r: r.covariance_matrix(["b"]), "no term 'b'"),
@@ -274,6 +274,11 @@ def test_a_joint_test_survives_ill_conditioning(fitted, rows):
 def test_refusals_name_the_cause(fitted, call, words):
     with pytest.raises(GlmError, match=words):
         call(fitted("logit"))
+
+
+def test_a_slope_that_does_not_exist_is_refused(fitted):
+    with pytest.raises(GlmError, match=r"both sides of every count: sqrt\(count\) is not a finite"):
+        fitted("size ~ sqrt(count)").effects()
 
 
 def test_more_constraints_than_clusters_are_refused(fitted):
