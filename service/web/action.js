@@ -32,7 +32,7 @@ export class Action {
       if (this.#running !== running) return;
       const retry = button(".quiet", "Try again", again);
       if (running.signal.aborted) fill(this.status, h("p.muted", {}, "Cancelled. ", retry));
-      else if (form && showFault(form, error.field ?? blame?.(error), error.message)) fill(this.status);
+      else if (form && [error.field, blame?.(error)].some((field) => showFault(form, field, error.message))) fill(this.status);
       else fill(this.status, h("p.fault", { role: "alert" }, error.message, " ", error.status !== 422 && retry));
       if (error.code === "unauthorized") askForKey(again);
     } finally {
@@ -40,7 +40,7 @@ export class Action {
       if (this.#running === running) {
         dims?.removeAttribute("aria-busy");
         this.commands.hidden = !client.commands.length;
-        fill(this.commands, h("summary", {}, "curl"), client.commands.map(command));
+        fill(this.commands, h("summary", {}, "As curl"), client.commands.map(command));
       }
     }
   }
@@ -54,6 +54,7 @@ export class Action {
 export class Panel {
   #action = new Action();
   #contents = h("div");
+  #latest;
   element = h("div", {}, this.#contents, this.#action.status, this.#action.commands);
 
   load(label, work, { form, blame } = {}) {
@@ -68,8 +69,6 @@ export class Panel {
     this.#action.run({ label, work: guarded, show: (nodes) => fill(dims, nodes), form, blame, dims });
     return this.element;
   }
-
-  #latest;
 }
 
 export const panel = (label, work) => new Panel().load(label, work);

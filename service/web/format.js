@@ -24,7 +24,7 @@ export const words = (code) => code.replaceAll("_", " ");
 export const sentence = (code) => words(code).replace(/^./, (letter) => letter.toUpperCase());
 export const level = (model) => `${Number((100 * model.request.confidence_level).toPrecision(6))}%`;
 
-export function interval({ lower, upper }) {
+export function interval({ lower, upper }, digits = 4) {
   if (lower == null && upper == null) return NONE;
-  return `${lower == null ? "−∞" : number(lower)} to ${upper == null ? "∞" : number(upper)}`;
+  return `${lower == null ? "−∞" : number(lower, digits)} to ${upper == null ? "∞" : number(upper, digits)}`;
 }

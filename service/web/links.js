@@ -16,13 +16,18 @@ export function startLinks({ links }) {
   const group = (title, members) => h("fieldset", {}, h("legend", {}, title), h("div.choices", {}, members.map(choice)));
   const isForProbability = (link) => link.mean_range.upper === 1;
 
+  // The service names all of a link's options as one field, so its words decide among them.
+  function blame({ status, message }) {
+    return status === 422 ? ["exponent", "shapes", "distribution"].find((name) => message.includes(name)) : undefined;
+  }
+
   function draw() {
     const names = new FormData(form).getAll("links");
     const chosen = names.map((name) => links.find((link) => link.name === name));
     for (const control of form.querySelectorAll(".fields input")) offer(control, chosen.some((link) => link.options.includes(control.name)));
     if (!form.reportValidity()) return;
     const work = async (api) => (names.length ? plot(api.get("v1/plots/links", { links: names, ...readForm(form) })) : h("p.note", {}, "Choose a link to see its curve."));
-    curves.load("Drawing", work, { form, blame: () => (names.includes("quantile") ? "distribution" : "exponent") });
+    curves.load("Drawing", work, { form, blame });
     formulas.load("Typesetting", () => loadMaths().then(() => chosen.map(entry)));
   }
 

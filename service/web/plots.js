@@ -37,7 +37,7 @@ function draw(canvas, chart, width) {
     font,
     axis,
     axisQuantitative: { tickCount: Math.min(8, Math.round(width / 80)) },
-    legend: { ...TEXT, title: null, orient: "bottom", columns: Math.floor(width / 120) },
+    legend: { ...TEXT, title: null, orient: "bottom", columns: Math.floor(width / 100) },
     range: { category: COLOURS },
   };
   const height = width < 500 && chart.height === 300 ? 230 : chart.height;

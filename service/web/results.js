@@ -1,7 +1,7 @@
 // A fitted model: its figures, and a tab for each question that follows.
 
 import { Panel, panel } from "./action.js";
-import { definitions, h, note, options, table, tabs, warnings } from "./dom.js";
+import { definitions, fill, h, note, options, table, tabs, warnings } from "./dom.js";
 import { count, fixed, interval, level, number, percent, pValue, sentence, words } from "./format.js";
 import { plot } from "./plots.js";
 import { whatIf } from "./what-if.js";
@@ -112,11 +112,14 @@ function diagnostics({ model }) {
 
 function linkComparison(fit) {
   const { dataset, request } = fit;
-  return panel("Fitting under every link", async (api) => {
+  const curves = h("div");
+  const ranking = panel("Fitting under every link", async (api) => {
     const reply = await callFor(api, dataset, "v1/link-comparisons", "compare_links", request);
     const reasons = h("ul", {}, reply.reasons.map((reason) => h("li", {}, reason)));
     const hasAic = reply.fits.some((row) => row.aic != null);
     const links = reply.fits.map((row) => row.link);
+    // Only now, when the fits are in the cache.
+    fill(curves, byVariable(fit, (api, variable) => plot(api.post("v1/link-comparisons/plot", { ...request, links, variable }))));
     return [
       reply.verdict === "robust"
         ? note("ok", "Robust: the conclusions do not depend on the link.", reasons)
@@ -132,7 +135,7 @@ function linkComparison(fit) {
       ]),
       reply.failed.map(({ link, detail }) => note("not_applicable", `No fit under ${link}.`, detail)),
       warnings(reply.warnings),
-      byVariable(fit, (api, variable) => plot(api.post("v1/link-comparisons/plot", { ...request, links, variable }))),
     ];
   });
+  return [ranking, curves];
 }

@@ -43,7 +43,7 @@ async function curveOf(api, model, { name }) {
 function field({ name, type }, curve, value) {
   const labelled = (control, slider) => ({ name, type, control, element: h("label.wide", {}, name, control, slider) });
   if (type === "boolean") return labelled(h("select", { name }, options(["false", "true"])));
-  if (curve?.type === "text") return labelled(h("select", { name }, options(curve.points.map((point) => point.level))), null);
+  if (curve?.type === "text") return labelled(h("select", { name }, options(curve.points.map((point) => point.level))));
   if (type !== "number") return labelled(h("input", { name, value: curve?.points[0].level, placeholder: type === "date" && "2024-12-31" }));
   const control = h("input", { name, type: "number", step: "any", value });
   const [low, high] = (curve?.points ?? []).map((point) => point.value);
@@ -71,6 +71,7 @@ function predictor(model, family, fields) {
   const answer = new Panel();
   const isProbability = family.mean_range.upper === 1;
   const title = !isProbability ? "Predicted mean" : model.event_level == null ? "Probability" : `Probability of “${model.event_level}”`;
+  const digits = isProbability ? 3 : 4;
   let pause;
 
   async function predict(api) {
@@ -82,8 +83,8 @@ function predictor(model, family, fields) {
     return [
       h("div.answer", { role: "status" },
         h("p", {}, title),
-        h("p.value", {}, number(reply.mean[0], isProbability ? 3 : 4)),
-        reply.lower && h("p.muted", {}, `${level(model)} confidence interval: ${interval({ lower: reply.lower[0], upper: reply.upper[0] })}`),
+        h("p.value", {}, number(reply.mean[0], digits)),
+        reply.lower && h("p.muted", {}, `${level(model)} confidence interval: ${interval({ lower: reply.lower[0], upper: reply.upper[0] }, digits)}`),
         h("p.muted", {}, `Linear predictor: ${number(reply.linear_predictor[0])}`),
       ),
       status !== "ok" && note("warning", null, STATUSES[status]),
