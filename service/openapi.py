@@ -5,7 +5,9 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
+from glmengine import FAMILIES, FAMILY_SYNONYMS, LINKS
 from service.problems import Problem, problems
+from service.schemas import COLUMNS_SCHEMA, ROW_SCHEMA
 
 DESCRIPTION = """\
 Upload a table, fit a generalized linear model with an R formula, and predict from it.
@@ -30,12 +32,18 @@ TAGS = {
     "Service": "Health, metrics and storage.",
 }
 NUMBER_FORMATS = {"number": "double", "integer": "int64"}  # Go and Java clients get 32 bits without these.
+# Left inline, each use of these would be a type of its own in a client, with a name like FitRequestRowsType0Item.
+NAMED: dict[str, dict[str, Any]] = {
+    "FamilyName": {"type": "string", "enum": sorted([*FAMILIES, *FAMILY_SYNONYMS])},
+    "LinkName": {"type": "string", "enum": sorted(LINKS)},
+    "Columns": COLUMNS_SCHEMA,
+    "Row": ROW_SCHEMA,
+}
 
 
 def document(app: FastAPI) -> dict[str, Any]:
-    found = get_openapi(
-        title=app.title, version=app.version, description=DESCRIPTION, routes=app.routes, license_info={"name": "MIT"}
-    )
+    found = get_openapi(title=app.title, version=app.version, description=DESCRIPTION, routes=app.routes)
+    found["info"]["license"] = {"name": "MIT", "identifier": "MIT"}  # OpenAPI Generator insists on both.
     operations = [operation for path in found["paths"].values() for operation in path.values()]
     for operation in operations:
         _finish(operation)
@@ -51,6 +59,7 @@ def document(app: FastAPI) -> dict[str, Any]:
         "apiKey": {"type": "http", "scheme": "bearer", "description": "Needed unless the service is on loopback."}
     }
     _tidy(found)
+    schemas |= NAMED
     return found
 
 
@@ -71,7 +80,8 @@ def _finish(operation: dict[str, Any]) -> None:
     operation["summary"] = operation["summary"].capitalize()
     if events := operation["responses"]["200"].get("content", {}).get("text/event-stream"):
         events.pop("itemSchema", None)  # From OpenAPI 3.2, and refused by generators that read 3.1.
-        events["schema"] = {"type": "string"}
+        # Untyped, since some tools take this for the whole stream and others for one event.
+        events["schema"] = {"description": "Each event's data is a `Job` in JSON."}
     for parameter in operation.get("parameters", ()):
         schema = parameter["schema"]
         schema.pop("title", None)
@@ -86,6 +96,7 @@ def _tidy(node: object) -> None:
         for item in node:
             _tidy(item)
     elif isinstance(node, dict):
+        _refer_by_name(node)
         if isinstance(node.get("type"), str) and node["type"] in NUMBER_FORMATS:
             node.setdefault("format", NUMBER_FORMATS[node["type"]])
         for name, child in node.items():
@@ -94,3 +105,12 @@ def _tidy(node: object) -> None:
                     field.pop("title", None)  # Generators name inline types by title, and titles collide.
             if name not in ("example", "examples", "default"):
                 _tidy(child)
+
+
+def _refer_by_name(node: dict[str, Any]) -> None:
+    ordered = node | {"enum": sorted(node.get("enum", ()), key=str)}
+    for name, schema in NAMED.items():
+        if schema.items() <= ordered.items():
+            for keyword in schema:
+                del node[keyword]
+            node["$ref"] = f"#/components/schemas/{name}"

@@ -11,6 +11,9 @@ from service.parsing import Unparsed
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Timestamp = datetime
 """Read from seconds since 1970, and sent as ISO 8601 in UTC."""
+# Cells are untyped because client generators turn a union of scalars into unusable wrappers.
+COLUMNS_SCHEMA = {"title": "Columns", "type": "object", "additionalProperties": {"type": "array", "items": {}}}
+ROW_SCHEMA = {"title": "Row", "type": "object", "additionalProperties": True}
 
 
 class StrictRequest(BaseModel):
@@ -60,16 +63,11 @@ class Page(Reply):
 class TableRequest(StrictRequest):
     """A table, given in exactly one way."""
 
-    # Cells are untyped because client generators turn a union of scalars into unusable wrappers.
     dataset_id: str | None = None
     """A stored dataset. Give exactly one of `dataset_id`, `columns` and `rows`."""
-    columns: (
-        Annotated[Raw, Unparsed({"type": "object", "additionalProperties": {"type": "array", "items": {}}})] | None
-    ) = None
+    columns: Annotated[Raw, Unparsed(COLUMNS_SCHEMA)] | None = None
     """The table by column. A cell is a number, a string, a boolean or null."""
-    rows: (
-        Annotated[Raw, Unparsed({"type": "array", "items": {"type": "object", "additionalProperties": True}})] | None
-    ) = None
+    rows: Annotated[Raw, Unparsed({"type": "array", "items": ROW_SCHEMA})] | None = None
     """The table by row."""
 
     @model_validator(mode="after")

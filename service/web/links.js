@@ -18,7 +18,8 @@ export function startLinks({ links }) {
 
   // The service names all of a link's options as one field, so its words decide among them.
   function blame({ status, message }) {
-    return status === 422 ? ["exponent", "shapes", "distribution"].find((name) => message.includes(name)) : undefined;
+    const [cause] = message.split(". ");
+    return status === 422 ? ["exponent", "shapes", "distribution"].find((name) => cause.includes(name)) : undefined;
   }
 
   function draw() {

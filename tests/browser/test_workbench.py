@@ -153,7 +153,9 @@ def test_long_work_shows_its_progress_and_can_be_cancelled(page, server):
         route.fulfill(json=route.fetch().json() | {"state": "running", "progress": progress})
 
     send(page, "large.csv", table_file(seed=1, rows=130_000))
-    page.route("**/v1/jobs/*", lambda route: still_running(route) if route.request.method == "GET" else route.fallback())
+    page.route(
+        "**/v1/jobs/*", lambda route: still_running(route) if route.request.method == "GET" else route.fallback()
+    )
     fit(page, "y ~ x0 + group", "binomial")
     expect(page.locator("#model-status")).to_contain_text("Fitting, iteration 3")
     with page.expect_response(lambda reply: reply.request.method == "DELETE"):
