@@ -4,12 +4,14 @@ A range lives in a `Site`, which is the value of a Dask future: so it is freed w
 Tasks are pinned to the site's worker, since Dask would otherwise move them to whichever worker is idle.
 """
 
+import asyncio
 import io
 import pickle
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 from time import monotonic, sleep
@@ -18,7 +20,6 @@ from weakref import WeakValueDictionary
 
 import cloudpickle
 from distributed import Client, Future
-from distributed.client import FutureCancelledError
 from numba.extending import is_jitted
 
 from glmengine.errors import GlmError
@@ -82,6 +83,7 @@ class _Slot:
     indices: range
     worker: str = ""
     site: Future | None = None
+    task: Future | None = None
     known: set[int] = field(default_factory=set)
     """The kept steps that the site has been told how to make."""
     deaths: int = 0
@@ -91,6 +93,7 @@ class _Run:
     def __init__(self, executor: DaskExecutor, table: Table, checkpoint: Callable[[], None]) -> None:
         self.executor, self.table, self.checkpoint = executor, table, checkpoint
         self.slots: list[_Slot] = []
+        self.connection: Client | None = None
         self.keeps, self.numbers = WeakValueDictionary[int, _Keep](), count()
 
     def __reduce__(self) -> str:
@@ -98,39 +101,39 @@ class _Run:
 
     def branches(self, lineage: _Lineage, functions: object) -> list[Branch]:
         """One pass. If several ranges fail, the error is that of the earliest rows, as on one machine."""
-        work, tasks = _dumps(functions), dict[int, Future]()
-        done: dict[int, Any] = {}
+        work = _dumps(functions)
+        self.slots = self.slots or self._share_out()
+        due = self.slots
         try:
-            with self._explained():
-                self.slots = self.slots or self._share_out()
-                tasks = {place: self._submit(slot, lineage, work) for place, slot in enumerate(self.slots)}
-            while tasks:
-                self.checkpoint()
-                place = min(tasks)
-                with self._explained():
-                    reply = self._reply(tasks[place])
-                    if reply is None:
-                        for lost in self._lost(tasks):
-                            tasks[lost] = self._submit(self.slots[lost], lineage, work)
-                        continue
-                    if isinstance(outcome := pickle.loads(reply), Forgotten):
-                        self.slots[place].known.clear()
-                        tasks[place] = self._submit(self.slots[place], lineage, work)
-                        continue
-                del tasks[place]
-                if isinstance(outcome, Exception):
-                    raise outcome
-                done[place] = outcome
+            while due:
+                with self._client() as client:
+                    for slot in due:
+                        self._submit(client, slot, lineage, work)
+                    gathering = client.gather([slot.task for slot in self.slots], asynchronous=True)
+                    replies = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+                due = []
+                while not due and not wait([replies], _POLL_SECONDS).done:
+                    self.checkpoint()
+                    due = self._move_lost()
+                if not due:
+                    with self._client():
+                        pickles = replies.result()
+                    outcomes = list(map(pickle.loads, pickles))
+                    due = [slot for slot, got in zip(self.slots, outcomes, strict=True) if isinstance(got, Forgotten)]
+                    for slot in due:
+                        slot.known.clear()
         finally:
-            for task in tasks.values():
-                task.release()
-        self.executor.traffic["passes"] += 1
-        return [branch for branches in done.values() for branch in branches]
+            for slot in self.slots:
+                _release(slot.task)
+        self.executor.traffic.update(passes=1, received=sum(map(len, pickles)))
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+        return [branch for branches in outcomes for branch in branches]
 
     def close(self) -> None:
         for slot in self.slots:
-            if slot.site:
-                slot.site.release()
+            _release(slot.site)
         self.slots = []
 
     def _share_out(self) -> list[_Slot]:
@@ -142,15 +145,17 @@ class _Run:
     def _threads(self) -> dict[str, int]:
         """Each worker's number of threads, once there is a worker."""
         deadline = monotonic() + self.executor.patience
-        while not (threads := self.executor.client().nthreads()):
+        while True:
+            with self._client() as client:
+                if threads := client.nthreads():
+                    return dict(sorted(threads.items()))
             self.checkpoint()
             if monotonic() > deadline:
                 raise Unreachable("The Dask cluster has no workers.")
             sleep(_POLL_SECONDS)
-        return dict(sorted(threads.items()))
 
-    def _submit(self, slot: _Slot, lineage: _Lineage, work: bytes) -> Future:
-        client, pinned = self.executor.client(), {"workers": [slot.worker], "pure": False}
+    def _submit(self, client: Client, slot: _Slot, lineage: _Lineage, work: bytes) -> None:
+        pinned = {"workers": [slot.worker], "pure": False}
         if slot.site is None:
             partitions = _dumps({index: self.table.partitions[index] for index in slot.indices})
             slot.site, slot.known = client.submit(Site, partitions, **pinned), set()
@@ -161,38 +166,34 @@ class _Run:
         slot.known.update(step for step in rest if isinstance(step, int))
         route = _dumps((base, rest, set(self.keeps)))
         self.executor.traffic["sent"] += len(route) + len(work)
-        return client.submit(Site.run, slot.site, route, work, **pinned)
+        _release(slot.task)
+        slot.task = client.submit(Site.run, slot.site, route, work, **pinned)
 
-    def _reply(self, task: Future) -> bytes | None:
-        with suppress(TimeoutError):
-            reply: bytes = task.result(timeout=_POLL_SECONDS)
-            self.executor.traffic["received"] += len(reply)
-            return reply
-        return None
-
-    def _lost(self, tasks: dict[int, Future]) -> list[int]:
-        """The unfinished slots whose worker has gone. Each moves to the worker that has the least to do."""
+    def _move_lost(self) -> list[_Slot]:
+        """The slots whose worker has gone. Each moves to the worker that has the least to do."""
         threads = self._threads()
-        lost = [place for place in tasks if self.slots[place].worker not in threads]
-        for slot in (self.slots[place] for place in lost):
+        lost = [slot for slot in self.slots if slot.worker not in threads]
+        for slot in lost:
             slot.deaths += 1
             if slot.deaths > _MOST_DEATHS:
                 detail = f"{slot.deaths} Dask workers died on the same rows, perhaps for lack of memory."
                 raise GlmError("too_large", f"{detail} Give them more, or use fewer terms.")
+            _release(slot.site)
             load = Counter(other.worker for other in self.slots)
             slot.worker, slot.site = min(threads, key=lambda worker: load[worker] / threads[worker]), None
         return lost
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _client(self) -> Iterator[Client]:
+        """A run stays with one connection, since its sites go when that does."""
         try:
-            yield
-        except (OSError, FutureCancelledError) as error:
-            raise Unreachable("The Dask scheduler cannot be reached.") from error
+            self.connection = self.connection or self.executor.client()
+            yield self.connection
         except Exception as error:
-            if self.executor._client is None or self.executor._client.status == "running":
-                raise
-            raise Unreachable("The connection to the Dask scheduler was lost.") from error
+            lost = self.connection is not None and self.connection.status != "running"
+            if lost or isinstance(error, OSError | CancelledError):
+                raise Unreachable("The Dask scheduler cannot be reached.") from error
+            raise
 
 
 @dataclass
@@ -214,6 +215,11 @@ class _DaskShards(Generic[T]):
 
     def close(self) -> None:
         self.run.close()
+
+
+def _release(future: Future | None) -> None:
+    if future is not None:
+        future.release()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

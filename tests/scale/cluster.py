@@ -21,7 +21,6 @@ class Cluster:
     def __enter__(self):
         try:
             contact = self.folder / "scheduler.json"
-            contact.unlink(missing_ok=True)
             self.scheduler = self._launch("scheduler", "--port=0", f"--scheduler-file={contact}")
             self._until(lambda: contact.exists() and contact.read_text().endswith("}"))
             self.address = json.loads(contact.read_text())["address"]
@@ -54,7 +53,7 @@ class Cluster:
 
     def _launch(self, *arguments):
         local = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
-        with (self.folder / "dask.log").open("a" if self.processes else "w") as log:
+        with (self.folder / "dask.log").open("a") as log:
             process = subprocess.Popen(
                 [self.python, "-m", "dask", *arguments, *local],
                 env={**os.environ, "PYTHONPATH": str(ROOT), "AWS_EC2_METADATA_DISABLED": "true"},
