@@ -2,7 +2,9 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 RUN python -m venv /opt/glmengine
 COPY . .
-RUN /opt/glmengine/bin/pip install --no-cache-dir --constraint constraints.txt .
+# Such as dask,postgres.
+ARG EXTRAS
+RUN /opt/glmengine/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home glmengine && install -d -o glmengine -m 700 /data

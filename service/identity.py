@@ -66,6 +66,11 @@ def dataset_id(table: pa.Table) -> str:
     return hasher.dataset_id()
 
 
+def source_id(location: str, versions: list[tuple[str, str | None]]) -> str:
+    """Registered files are known by their places and versions, since hashing them would mean reading them all."""
+    return _id("ds", json.dumps([VERSION, location, versions]).encode())
+
+
 def model_id(dataset_id: str, resolved_spec_json: bytes, numerical_version: int) -> str:
     return _id("m", f"{VERSION} {numerical_version} {dataset_id} ".encode() + resolved_spec_json)
 

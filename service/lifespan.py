@@ -3,10 +3,10 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import FrameType
 
-from glmengine import Runtime, warm_up
+from glmengine import LocalExecutor, Runtime, warm_up
 from service.access import Doorkeeper
 from service.admission import Gate
 from service.bodies import JsonBodies
@@ -27,9 +27,13 @@ def running(settings: Settings) -> Iterator[dict[str, object]]:
     with ExitStack() as stack:
         store = Store(settings)
         stack.callback(store.close)
-        runtime = Runtime(limits=settings.limits)
+        runtime, cluster = Runtime(LocalExecutor(spill_folder=store.vault.scratch), settings.limits), None
+        if settings.dask_scheduler:
+            from glmengine.executors.dask import DaskExecutor  # An optional extra.
+
+            cluster = stack.enter_context(closing(DaskExecutor(settings.dask_scheduler, runtime.executor)))
         gate = Gate(settings.work_memory_bytes // settings.workers, settings.max_running)
-        shop = Workshop(settings, store, runtime, gate)
+        shop = Workshop(settings, store, runtime, gate, cluster)
         calls, runner = Calls(shop), JobRunner(shop)
         stack.callback(Upkeep(shop, runner).stop)
         services = Services(settings, store, runtime, JsonBodies(settings), calls, runner)

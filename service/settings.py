@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -35,6 +36,19 @@ def _as_browsers_send_it(origin: str) -> str:
     return origin.removesuffix("/").lower()
 
 
+def _folder_or_bucket(location: str) -> str:
+    if not re.fullmatch(r"/.*|s3://[a-z0-9][a-z0-9.-]*(/[^?#]*)?", location):
+        raise ValueError("a location is an absolute path, or a URL such as s3://bucket/prefix")
+    return location.rstrip("/") or "/"
+
+
+def _dask_is_installed(address: str) -> str:
+    if not find_spec("distributed"):
+        raise ValueError("Dask is not installed: pip install 'glmengine[dask]'")
+    return address
+
+
+Location = Annotated[str, AfterValidator(_folder_or_bucket)]
 CommaList = Annotated[list[T], NoDecode, BeforeValidator(_split)]
 Origin = Annotated[str, AfterValidator(_as_browsers_send_it)]
 Key = Annotated[SecretStr, AfterValidator(_hard_to_guess)]
@@ -74,7 +88,15 @@ class Settings(BaseSettings):
     data_dir: Path = Path("glmengine-data")
     """Folder for the catalogue, the stored files and uploads in progress."""
     database_url: SecretStr | None = None
-    """SQLAlchemy URL of the catalogue. Default: SQLite in the data folder."""
+    """A catalogue for replicas, as postgresql://user:password@host/name. Default: SQLite in the data folder."""
+    files_location: Location | None = None
+    """The folder or s3://bucket/prefix where replicas share the stored files. Default: in the data folder."""
+    s3_endpoint: str | None = Field(default=None, pattern=r"^https?://")
+    """URL of an S3 server other than Amazon's. Keys and region come from the usual AWS_* variables."""
+    dataset_roots: CommaList[Location] = []
+    """Folders and s3:// prefixes under which Parquet files may be registered as datasets. Default: none."""
+    dask_scheduler: Annotated[str, AfterValidator(_dask_is_installed)] | None = None
+    """Address of a Dask scheduler, such as tcp://scheduler:8786, for fits and analyses of streamed datasets."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """`info` logs every request."""
 
@@ -96,6 +118,8 @@ class Settings(BaseSettings):
 
     work_memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(machine_memory() // 2))
     """Memory for work in progress. Default: half of the machine's."""
+    stream_bytes: ByteSize = ByteSize(512 * MIB)
+    """A table that would take more memory than this stays on disk, and is read block by block."""
     table_cache_bytes: ByteSize = Field(default_factory=lambda: ByteSize(min(machine_memory() // 8, 4 * GIB)))
     """Memory for recently used tables. Default: an eighth of the machine's, up to 4 GiB."""
     model_cache_bytes: ByteSize = Field(default_factory=lambda: ByteSize(min(machine_memory() // 16, 512 * MIB)))
@@ -164,5 +188,5 @@ class Settings(BaseSettings):
             expansion=self.max_expansion,
             document_bytes=int(self.max_document_bytes),
             document_cells=self.max_document_cells,
-            memory_bytes=min(512 * MIB, self.work_memory_bytes // self.workers // 4),
+            memory_bytes=min(self.stream_bytes, self.work_memory_bytes // self.workers // 4),
         )

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import msgspec
 
-from glmengine import NUMERICAL_VERSION, Progress, Runtime, Spec, Table, estimate_memory, fit_table, resolve
+from glmengine import NUMERICAL_VERSION, Executor, Progress, Runtime, Spec, Table, estimate_memory, fit_table, resolve
 from glmengine.analyses.predict import Interval, prediction_inputs
 from glmengine.errors import GlmError
+from glmengine.parquet import FileChanged, FileDamaged, Unreachable, is_on_disk
 from service import metrics
 from service.access import Access, require
 from service.admission import Gate
@@ -21,7 +22,6 @@ from service.problems import ServiceError
 from service.schemas import TableRequest
 from service.settings import Settings
 from service.store import Record, Store, StoredModel
-from service.store.datasets import memory_of
 
 INLINE_GROWTH = 8
 """Reading an inline table takes about this many times the bytes of its JSON."""
@@ -35,6 +35,7 @@ class Workshop:
     store: Store
     runtime: Runtime
     gate: Gate
+    cluster: Executor | None = None
     fits: Flights[tuple[StoredModel, bool]] = field(default_factory=Flights)
 
 
@@ -44,18 +45,27 @@ class Work:
     ) -> None:
         """`patience` is how long it may queue for admission."""
         self.settings, self.store, self._shop = shop.settings, shop.store, shop
-        self.runtime = shop.runtime._replace(watch=self.watch)
+        self.local_runtime = shop.runtime._replace(watch=self.watch)
+        """For work that gives a value for every row, which would cost more to send than to compute."""
+        self.runtime = self.local_runtime._replace(executor=shop.cluster or shop.runtime.executor)
         self.progress: Progress | None = None
         self.cancelled = False
         self._access, self._patience = access, patience
         self._seconds, self._deadline = seconds, monotonic() + seconds
         self._reserved = 0
+        self._streamed: Record | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.reserve(0)
+        if isinstance(error, Unreachable):
+            raise ServiceError("unavailable", f"{error} Try again shortly.") from error
+        if isinstance(error, FileChanged | FileDamaged):
+            if self._streamed is None:
+                raise GlmError("invalid_file", str(error)) from None
+            raise self.store.datasets.explain(self._streamed, error) from None
 
     def check(self) -> None:
         """Raises if the work should stop."""
@@ -95,7 +105,8 @@ class Work:
         )
 
     def table(self, dataset: Record) -> Table:
-        self.reserve(memory_of(dataset))
+        self._note(dataset)
+        self.reserve(self.store.datasets.memory_of(dataset))
         return self.store.datasets.table(dataset, self.check)
 
     def training_dataset(self, stored: StoredModel) -> Record:
@@ -130,6 +141,9 @@ class Work:
             model = fit_table(self._table_to_fit(dataset, spec), spec, runtime=self.runtime)
             return self.store.models.add(id, dataset.id, model, _warnings(dataset, spec)), False
 
+        self._note(dataset)
+        if dataset.location:  # Even where the cache has the answer.
+            self.store.datasets.unchanged_source(dataset)
         self.reserve(0)  # The fit that this call may wait for might need the room.
         (stored, reused), led = self._shop.fits.share(id, fit_once, self.check)
         self.store.datasets.renew(dataset)
@@ -137,10 +151,19 @@ class Work:
         (metrics.FIT_HITS if cached else metrics.FIT_MISSES).inc()
         return stored, cached
 
+    def _note(self, dataset: Record) -> None:
+        if self.store.datasets.is_streamed(dataset):
+            self._streamed = dataset
+
     def _table_to_fit(self, dataset: Record, spec: Spec) -> Table:
         table = self.table(dataset)
-        self.reserve_more(estimate_memory(table, spec, self.settings.limits))
+        self.reserve_more(estimate_memory(table._replace(n_rows=rows_held(table)), spec, self.settings.limits))
         return table
+
+
+def rows_held(table: Table) -> int:
+    """How many rows' worth of working memory a pass needs."""
+    return table.partitions[0].n_rows if is_on_disk(table) else table.n_rows
 
 
 def inline_rows(request: TableRequest, stored: StoredModel, settings: Settings, interval: Interval = "none") -> Table:

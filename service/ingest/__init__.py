@@ -3,7 +3,7 @@
 from service.ingest.formats import read_file, read_inline, read_new_rows
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.reading import ColumnSummary, Reading
-from service.ingest.writers import MEDIA_TYPES, write_table
+from service.ingest.writers import MEDIA_TYPES, write_table, write_tables
 
 __all__ = [
     "MEDIA_TYPES",
@@ -16,4 +16,5 @@ __all__ = [
     "read_inline",
     "read_new_rows",
     "write_table",
+    "write_tables",
 ]

@@ -1,6 +1,8 @@
 """Tables as the bytes of a bulk reply."""
 
-from typing import Literal
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import IO, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,20 +21,30 @@ MEDIA_TYPES: dict[Format, str] = {
 
 
 def write_table(table: pa.Table, format: Format) -> pa.Buffer:
-    """A number that is not finite becomes null, as in every reply."""
-    table = pa.Table.from_arrays([_finite(column) for column in table.columns], names=table.column_names)
     sink = pa.BufferOutputStream()
-    if format == "arrow":
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-    elif format == "parquet":
-        # Predictions hardly repeat, so dictionaries and compression would only cost time.
-        texts = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-        pq.write_table(table, sink, use_dictionary=texts, compression="none", write_statistics=False)
-    else:
-        names = _inert(pa.array(table.column_names, pa.string())).to_pylist()
-        pyarrow.csv.write_csv(pa.Table.from_arrays([_inert(column) for column in table.columns], names=names), sink)
+    write_tables([table], format, sink)
     return sink.getvalue()
+
+
+def write_tables(tables: Iterable[pa.Table], format: Format, sink: pa.NativeFile | IO[bytes]) -> None:
+    """One file from tables of one schema. A number that is not finite becomes null, as in every reply."""
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            names, columns = table.column_names, [_finite(column) for column in table.columns]
+            if format == "csv":
+                names, columns = _inert(pa.array(names, pa.string())).to_pylist(), list(map(_inert, columns))
+            clean = pa.Table.from_arrays(columns, names=names)
+            writer = writer or stack.enter_context(_writer(sink, clean.schema, format))
+            writer.write_table(clean)
+
+
+def _writer(sink: pa.NativeFile | IO[bytes], schema: pa.Schema, format: Format) -> Any:
+    if format == "parquet":
+        # Predictions hardly repeat, so dictionaries and compression would only cost time.
+        texts = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        return pq.ParquetWriter(sink, schema, use_dictionary=texts, compression="none", write_statistics=False)
+    return (pa.ipc.new_stream if format == "arrow" else pyarrow.csv.CSVWriter)(sink, schema)
 
 
 def _finite(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,15 +3,18 @@
 from typing import Annotated
 
 from fastapi import Path, Query, Request
+from pydantic import ConfigDict, Field
 
 from glmengine import Kind
 from service.bodies import received_file
 from service.dependencies import AppServices
 from service.ingest import read_file
+from service.operations import operation
 from service.problems import problems
 from service.routing import READ, api_router
-from service.schemas import Deleted, Notice, Page, Paging, Reply, Timestamp
+from service.schemas import Deleted, Notice, Page, Paging, Reply, StrictRequest, Timestamp
 from service.store import Record
+from service.store.datasets import STREAM_MEMORY
 from service.uploads import FileOptions, file_body, memory_to_read
 from service.work import Work
 
@@ -40,6 +43,8 @@ class Dataset(Reply):
     """How the file was read."""
     size: int
     """Bytes in the store."""
+    location: str | None
+    """Where a registered dataset's files are. Null for an uploaded one, and to a read key."""
     created_at: Timestamp
 
 
@@ -50,6 +55,7 @@ class DatasetPage(Page):
 def _describe(row: Record, request: Request) -> Dataset:
     dataset = Dataset.model_validate(row)
     if request.scope["access"] != "full":
+        dataset.location = None
         for note in dataset.notes:
             note.message = "Notes may quote cells, so only a full key sees their words."
     return dataset
@@ -71,6 +77,20 @@ async def upload_dataset(request: Request, options: Annotated[FileOptions, Query
         return await services.calls.run(request, store, of_file=True)
 
 
+class RegisterRequest(StrictRequest):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"location": "s3://warehouse/claims"}]})
+
+    location: str = Field(min_length=1, max_length=4096)
+    """A Parquet file, or a folder or S3 prefix of them, under one of the service's `dataset_roots`."""
+
+
+@operation(router, "/datasets/register")
+def register_dataset(body: RegisterRequest, work: Work) -> Dataset:
+    """Use Parquet files where they are. Once one changes, calls on this id get 409: register again for a new one."""
+    work.reserve(min(STREAM_MEMORY, work.settings.file_limits.memory_bytes))
+    return Dataset.model_validate(work.store.datasets.register(body.location, work.runtime))
+
+
 @router.get("/datasets", openapi_extra=READ)
 def list_datasets(request: Request, paging: Annotated[Paging, Query()], services: AppServices) -> DatasetPage:
     """List the datasets, newest first."""
@@ -86,6 +106,7 @@ def get_dataset(request: Request, id: DatasetId, services: AppServices) -> Datas
 
 @router.delete("/datasets/{id}", responses=problems(404))
 def delete_dataset(id: DatasetId, services: AppServices) -> Deleted:
-    """Remove a dataset's rows from the store. Models that were fitted to it still predict."""
+    """Remove a dataset's rows from the store. Models that were fitted to it still predict.
+    A registered dataset is only forgotten: its files stay."""
     services.store.datasets.delete(id)
     return Deleted(deleted=id)

@@ -15,7 +15,7 @@ from service.problems import problems
 from service.routing import api_router
 from service.schemas import StrictQuery, TableRequest
 from service.store import Record, StoredModel
-from service.work import Work
+from service.work import Work, rows_held
 
 router = api_router("Analyses")
 
@@ -69,5 +69,5 @@ def evaluate(body: EvaluationRequest, model: StoredModel, work: Work) -> Evaluat
 
 def table_to_evaluate(dataset: Record, stored: StoredModel, work: Work) -> Table:
     table = work.table(dataset)
-    work.reserve_more(64 * 2**20 + min(table.n_rows, 20_000_000) * 8 * (len(stored.model.inputs) + 2))
+    work.reserve_more(64 * 2**20 + min(rows_held(table), 20_000_000) * 8 * (len(stored.model.inputs) + 2))
     return table

@@ -149,8 +149,9 @@ def fit(body: FitRequest, work: Work) -> FittedModel:
     """Fit a model. A request that was answered before, however it was spelt, is answered from the cache.
     An inline table is stored as a dataset."""
     epoch = work.store.catalogue.epoch()
-    reply = describe(*work.fit(work.dataset(body), body.options()))
-    if body.dataset_id is not None and reply.cached:
+    dataset = work.dataset(body)
+    reply = describe(*work.fit(dataset, body.options()))
+    if body.dataset_id is not None and reply.cached and not dataset.location:  # Registered files may change.
         key, text = _key(body), reply.model_dump_json().encode()
         work.store.models.replies.put(key, text, len(key) + len(text), epoch)
     return reply

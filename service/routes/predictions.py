@@ -1,18 +1,23 @@
 """Prediction, from one row of JSON to a file of millions."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast, get_args
+from tempfile import TemporaryFile
+from typing import IO, Annotated, Any, Literal, cast, get_args
 
 import pyarrow as pa
 from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
 
 import glmengine
 from glmengine import STATUSES, GlmError, Prediction, Runtime, Table
+from glmengine.parquet import is_on_disk
 from service.bodies import received_file
 from service.dependencies import AppServices, PathModel, Services
 from service.fit_request import one_of
-from service.ingest import MEDIA_TYPES, ReadOptions, read_file, write_table
+from service.ingest import MEDIA_TYPES, ReadOptions, read_file, write_table, write_tables
 from service.operations import operation
 from service.problems import problems
 from service.routing import READ, api_router
@@ -28,6 +33,7 @@ Format = Literal["arrow", "parquet", "csv"]
 NUMBERS = ("mean", "linear_predictor", "std_error", "lower", "upper")
 SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARRO": "arrow", b"\xff\xff\xff\xff": "arrow"}
 BYTES_PER_ROW = {"json": 400, "csv": 250, "arrow": 100, "parquet": 100}
+BLOCKS_AT_ONCE = 16
 QUICK_BYTES = 32 * MIB
 """Rows times the model's size, above which a prediction would hold up the event loop."""
 
@@ -96,7 +102,7 @@ def predict(body: PredictRequest, model: StoredModel, work: Work) -> Predictions
     """Predict for new rows. Inline rows are not stored. A `dataset_id` needs a full key."""
     table = work.new_rows(body, model, body.interval)
     work.reserve_more(table.n_rows * BYTES_PER_ROW["json"])
-    return _as_reply(model, body.apply(model, table, work.runtime))
+    return _as_reply(model, body.apply(model, table, work.local_runtime))
 
 
 class BulkOptions(PredictOptions, FileOptions):
@@ -125,26 +131,58 @@ async def predict_bulk(
     async with received_file(request, services.store.vault, services.settings.max_upload_bytes) as source:
         format = options.format or _format_for(request.headers.get("accept", ""), source)
 
-        def answer(work: Work) -> pa.Buffer:
-            table = _bulk_rows(source, options, stored, work)
-            work.reserve_more(table.n_rows * BYTES_PER_ROW[format])
-            return write_table(_as_arrow(options.apply(stored, table, work.runtime)), format)
+        headers = {"X-Model-Id": stored.id, "Content-Type": MEDIA_TYPES[format]}
 
-        content = await services.calls.run(request, answer, of_file=True)
-    return Response(memoryview(content).cast("B"), media_type=MEDIA_TYPES[format], headers={"X-Model-Id": stored.id})
+        def answer(work: Work) -> Response:
+            with _bulk_rows(source, options, stored, work) as table:
+                size = table.n_rows * BYTES_PER_ROW[format]
+                if is_on_disk(table) or size > 2 * work.settings.file_limits.memory_bytes:
+                    return _by_way_of_disk(_in_parts(table, format, options, stored, work), format, headers, work)
+                work.reserve_more(size)
+                content = write_table(_as_arrow(options.apply(stored, table, work.local_runtime)), format)
+            return Response(memoryview(content).cast("B"), headers=headers)
+
+        return await services.calls.run(request, answer, of_file=True)
 
 
-def _bulk_rows(source: bytes | Path, options: BulkOptions, stored: StoredModel, work: Work) -> Table:
+def _bulk_rows(
+    source: bytes | Path, options: BulkOptions, stored: StoredModel, work: Work
+) -> AbstractContextManager[Table]:
     if options.dataset_id is not None:
         if source or options.for_reader() != ReadOptions():
             raise GlmError("invalid_request", "With dataset_id, send no file and no options for reading one.")
-        return work.table(work.dataset(TableRequest(dataset_id=options.dataset_id)))
+        return nullcontext(work.table(work.dataset(TableRequest(dataset_id=options.dataset_id))))
     work.reserve(memory_to_read(source, work.settings))
     inputs = glmengine.prediction_inputs(stored.model, options.interval)
     reading = read_file(source, options.for_reader(), work.settings.file_limits, inputs, stored.na_codes)
-    if not reading.in_memory:
-        work.reserve(8 * reading.n_rows * len(reading.columns))
-    return Table.from_arrow(reading.table())
+    return work.store.datasets.borrowed(reading, work.check)
+
+
+def _in_parts(
+    table: Table, format: Format, options: BulkOptions, stored: StoredModel, work: Work
+) -> Iterator[pa.Table]:
+    most = min(table.n_rows, BLOCKS_AT_ONCE * table.partitions[0].n_rows) * BYTES_PER_ROW[format]
+    work.reserve_more(most)
+    for start in range(0, len(table.partitions), BLOCKS_AT_ONCE):
+        blocks = table.partitions[start : start + BLOCKS_AT_ONCE]
+        work.store.vault.require_room(most)
+        part = table._replace(partitions=blocks, n_rows=sum(block.n_rows for block in blocks))
+        yield _as_arrow(options.apply(stored, part, work.local_runtime))
+
+
+def _by_way_of_disk(parts: Iterator[pa.Table], format: Format, headers: dict[str, str], work: Work) -> Response:
+    """Nothing is sent until all is written, so a bad row gives an error and never a reply that stops short."""
+
+    def pieces(file: IO[bytes]) -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(lambda: file.read(MIB), b"")
+
+    with ExitStack() as unless_sent:
+        file = unless_sent.enter_context(TemporaryFile(dir=work.store.vault.scratch))
+        write_tables(parts, format, file)
+        unless_sent.pop_all()
+    return StreamingResponse(pieces(file), headers={**headers, "Content-Length": str(file.tell())})
 
 
 def _format_for(accept: str, source: bytes | Path) -> Format:

@@ -9,7 +9,7 @@ from service.store import tables
 from service.store.aliases import Aliases
 from service.store.catalogue import Catalogue, Record
 from service.store.datasets import Datasets
-from service.store.files import FolderFiles
+from service.store.files import open_files
 from service.store.jobs import UNFINISHED, Jobs
 from service.store.lease import Lease
 from service.store.models import Models, StoredModel
@@ -22,8 +22,8 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.catalogue = Catalogue(settings)
         self.lease = Lease(self.catalogue, settings.lease_seconds)
-        self.vault = Vault(settings, self.catalogue, FolderFiles(settings.data_dir / "files"), self.lease)
-        self.datasets = Datasets(self.catalogue, self.vault, settings.table_cache_bytes // settings.workers)
+        self.vault = Vault(settings, self.catalogue, open_files(settings), self.lease)
+        self.datasets = Datasets(self.catalogue, self.vault, settings)
         self.models = Models(self.catalogue, self.vault, settings.model_cache_bytes // settings.workers)
         self.aliases = Aliases(self.catalogue)
         self.jobs = Jobs(self.catalogue, self.vault, self.lease, settings.max_queued_jobs)

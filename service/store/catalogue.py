@@ -10,7 +10,22 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from sqlalchemy import URL, Connection, Row, Select, create_engine, event, exc, func, inspect, select, text, update
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Row,
+    Select,
+    create_engine,
+    event,
+    exc,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+    update,
+)
 
 from service.problems import ServiceError, disk_full
 from service.settings import MIB, Settings
@@ -29,7 +44,7 @@ class Catalogue:
     def __init__(self, settings: Settings) -> None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if settings.database_url:
-            self.engine = create_engine(settings.database_url.get_secret_value(), pool_pre_ping=True)
+            self.engine = _shared_engine(make_url(settings.database_url.get_secret_value()))
         else:
             url = URL.create("sqlite", database=str(settings.data_dir.resolve() / "catalogue.sqlite"))
             self.engine = create_engine(url, pool_size=16, connect_args={"timeout": 30})
@@ -109,6 +124,18 @@ class Catalogue:
             command.upgrade(options, FORMAT)
 
 
+def _shared_engine(url: URL) -> Engine:
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise ServiceError("unavailable", "database_url must begin with postgresql://.")
+    # A replica that freezes or is cut off in a transaction must not keep the lock that every writer needs.
+    options = f"-c idle_in_transaction_session_timeout=10s {url.query.get('options', '')}"
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "options": options},
+    )
+
+
 def _make_durable(connection: sqlite3.Connection, _: object) -> None:
     connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
 
@@ -131,6 +158,6 @@ def _explained() -> Iterator[None]:
             raise disk_full() from error
         if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
             raise ServiceError("damaged_file", "The catalogue is damaged. Restore it from a backup.") from error
-        if isinstance(error, exc.OperationalError | exc.TimeoutError):
+        if isinstance(error, exc.OperationalError | exc.TimeoutError) or getattr(error, "connection_invalidated", 0):
             raise ServiceError("unavailable", "The catalogue cannot be reached. Try again shortly.") from error
         raise

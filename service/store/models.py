@@ -74,7 +74,8 @@ class Models:
 
     def add(self, id: str, dataset_id: str | None, model: Model, notes: list[Note]) -> StoredModel:
         spec, known = model.spec, self._find(id)
-        values = {"id": id, "dataset_id": dataset_id, "formula": spec.formula, "family": spec.family, "link": spec.link}
+        formula = spec.formula.replace("\0", "\ufffd")  # For listings. PostgreSQL's text cannot hold a NUL.
+        values = {"id": id, "dataset_id": dataset_id, "formula": formula, "family": spec.family, "link": spec.link}
         damaged = known if known and not self._vault.is_sound(models, known) else None
         with self._vault.spool() as path:
             path.write_bytes(model.to_json())

@@ -27,6 +27,7 @@ datasets = _holding_a_file(
     Column("n_rows", BigInteger, nullable=False),
     Column("columns", JSON, nullable=False),
     Column("notes", JSON, nullable=False),
+    Column("location", Text),  # Of a registered dataset, which has no file in the store.
 )
 models = _holding_a_file(
     "models",

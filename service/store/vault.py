@@ -20,7 +20,7 @@ from glmengine.errors import GlmError
 from service.problems import ServiceError, disk_full
 from service.settings import MIB, Settings
 from service.store.catalogue import Catalogue, Record
-from service.store.files import Files
+from service.store.files import Files, reaching
 from service.store.lease import Lease, require_alive
 from service.store.tables import FILE_HOLDERS, datasets, models
 
@@ -31,7 +31,7 @@ _HELD = union_all(*(select(table.c.file, table.c.size) for table in FILE_HOLDERS
 class Vault:
     def __init__(self, settings: Settings, catalogue: Catalogue, files: Files, lease: Lease) -> None:
         self.files, self._settings, self._catalogue, self._lease = files, settings, catalogue, lease
-        self._spool = settings.data_dir / "spool"
+        self._spool = self.scratch = settings.data_dir / "spool"
         self._spool.mkdir(mode=0o700, exist_ok=True)
         self._serial = count()
         self._unfinished: set[str] = set()
@@ -110,23 +110,25 @@ class Vault:
     @contextmanager
     def open(self, table: Table, row: Record) -> Iterator[pa.NativeFile]:
         """The row's file, once it has been checked against its checksum."""
-        kind = table.name.removesuffix("s")
-        damage = ServiceError("damaged_file", f"The file of {kind} {row.id} is damaged or gone. {CURES[table.name]}.")
-        try:
-            file = self.files.open(row.file)
-        except FileNotFoundError:
-            if self._is_recorded(row.file):
-                raise damage from None
-            raise GlmError("not_found", f"The {kind} {row.id} has just been deleted.") from None
-        with file:
-            if file.size() != row.size or _checksum(file) != row.checksum:
-                raise damage
+        with self._unchecked(table, row) as file:
+            if _checksum(file) != row.checksum:
+                raise self.loss(table, row)
             file.seek(0)
             yield file
 
     def read(self, table: Table, row: Record) -> bytes:
-        with self.open(table, row) as file:
-            return bytes(file.read())
+        with self._unchecked(table, row) as file:
+            content = bytes(file.read())
+        if zlib.crc32(content) != row.checksum:
+            raise self.loss(table, row)
+        return content
+
+    def loss(self, table: Table, row: Record) -> Exception:
+        """Why the row's file could not be read."""
+        kind = table.name.removesuffix("s")
+        if not self._is_recorded(row.file):
+            return GlmError("not_found", f"The {kind} {row.id} has just been deleted.")
+        return ServiceError("damaged_file", f"The file of {kind} {row.id} is damaged or gone. {CURES[table.name]}.")
 
     def is_sound(self, table: Table, row: Record) -> bool:
         with suppress(ServiceError, GlmError), self.open(table, row):
@@ -165,6 +167,16 @@ class Vault:
             (self._spool / name).unlink(missing_ok=True)
         for name in filter(abandoned, stored):
             self.files.delete(name)
+
+    @contextmanager
+    def _unchecked(self, table: Table, row: Record) -> Iterator[pa.NativeFile]:
+        try:
+            with reaching(), self.files.filesystem.open_input_file(self.files.path(row.file)) as file:
+                if file.size() != row.size:
+                    raise self.loss(table, row)
+                yield file
+        except FileNotFoundError:
+            raise self.loss(table, row) from None
 
     @contextmanager
     def _reserved_name(self, stem: str) -> Iterator[str]:

@@ -2,6 +2,8 @@ import pytest
 
 from tests.service.helpers import AT_TEN, FLAT, fit, ok, refusal
 
+pytestmark = pytest.mark.usefixtures("back_end")
+
 
 def point(client, model, **fields):
     return client.put("/v1/aliases/pricing", json={"model_id": model, **fields})

@@ -9,6 +9,8 @@ from service.store import Store
 from tests.drills.server import until
 from tests.service.helpers import AT_TEN, FLAT, LINE, fit, job_in, ok, refusal
 
+pytestmark = pytest.mark.usefixtures("back_end")
+
 
 def submit(client, **body):
     return ok(client.post("/v1/jobs", json=body))["id"]

@@ -1,3 +1,5 @@
+import struct
+
 import pyarrow.parquet as pq
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -14,6 +16,8 @@ from service.store.datasets import ROW_GROUP
 from tests.drills.server import table_file, until
 from tests.service.helpers import AT_TEN, CSV, FLAT, LINE, fit, job_in, ok, refusal
 
+pytestmark = pytest.mark.usefixtures("back_end")
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -24,6 +28,16 @@ def store(tmp_path):
 
 def add(store, file=CSV, **limits):
     return store.datasets.add(read_file(file, limits=FileLimits(**limits)), lambda: None)
+
+
+def read(store, name):
+    with store.vault.files.filesystem.open_input_file(store.vault.files.path(name)) as file:
+        return file.read()
+
+
+def overwrite(store, name, content):
+    with store.vault.files.filesystem.open_output_stream(store.vault.files.path(name)) as file:
+        file.write(content)
 
 
 def test_the_migrations_build_the_declared_tables(store):
@@ -48,9 +62,13 @@ def test_a_streamed_table_is_stored_like_one_in_memory(store):
     assert add(store, file).file == streamed.file
 
 
-def test_deleting_a_dataset_takes_its_rows_off_the_disk(client, tmp_path):
+def test_deleting_a_dataset_takes_its_rows_off_the_disk(client, store, tmp_path):
     def on_disk():
-        return any(b"Zebulon" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+        try:
+            local = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+            return b"Zebulon" in b"".join([*local, *(read(store, name) for name in store.vault.files.names())])
+        except FileNotFoundError:  # The job's request went just then.
+            return on_disk()
 
     job = ok(
         client.post("/v1/jobs", json={"fit": {"columns": {"y": [1, 2], "who": ["Zebulon", "Al"]}, "formula": "y ~ 1"}})
@@ -94,11 +112,11 @@ def test_retention_spares_what_is_aliased_or_was_just_asked_for(start, store):
     }
 
 
-def test_a_damaged_model_is_named_and_a_new_fit_repairs_it(start, tmp_path):
+def test_a_damaged_model_is_named_and_a_new_fit_repairs_it(start, store):
     first = start()
     model, other = fit(first), fit(first, FLAT)
-    (path,) = (tmp_path / "data/files").glob(f"{model['id']}*")
-    path.write_bytes(path.read_bytes().replace(b"x", b"z"))
+    name = store.models.row(model["id"]).file
+    overwrite(store, name, read(store, name).replace(b"x", b"z"))
     client = start()
     assert refusal(client.post(f"/v1/models/{model['id']}/predict", json=AT_TEN)) == (500, "damaged_file")
     ok(client.get(f"/v1/models/{other['id']}"))
@@ -106,11 +124,28 @@ def test_a_damaged_model_is_named_and_a_new_fit_repairs_it(start, tmp_path):
     ok(start().get(f"/v1/models/{model['id']}"))
 
 
+def test_a_damaged_streamed_dataset_is_named_and_a_new_upload_repairs_it(start, store):
+    client = start(stream_bytes=1)
+    request = {"dataset_id": ok(client.post("/v1/datasets", content=CSV))["id"], "formula": "y ~ x"}
+    name = store.datasets.get(request["dataset_id"]).file
+    overwrite(store, name, read(store, name).replace(struct.pack("<d", 5), struct.pack("<d", 6)))
+    assert refusal(client.post("/v1/models", json=request)) == (500, "damaged_file")
+    store.vault.files.delete(name)
+    assert refusal(client.post("/v1/models", json=request)) == (500, "damaged_file")
+    ok(client.post("/v1/datasets", content=CSV))
+    assert fit(client, request)["deviance"] == pytest.approx(3.6)
+
+
+def test_any_character_may_be_in_a_name(client):
+    model = fit(client, {"columns": {"y": [1, 3, 2], "a\0b": [1, 2, 3]}, "formula": "y ~ ."})
+    assert [entry["id"] for entry in ok(client.get("/v1/models"))["models"]] == [model["id"]]
+
+
 def test_the_sweep_takes_only_what_a_dead_worker_of_this_store_left(store, tmp_path):
     peer = Store(Settings(data_dir=tmp_path / "data"))
     kept = {add(store).file, f"ds_1.parquet-0-{peer.lease.worker}", "ds_2.parquet-0-anotherstore", "README"}
     for name in {*kept, f"ds_3.parquet-0-{store.catalogue.store_id}dead"}:
-        (tmp_path / "data/files" / name).touch()
+        overwrite(store, name, b"")
     with store.vault.spool() as in_progress:
         in_progress.touch()
         store.vault.sweep()

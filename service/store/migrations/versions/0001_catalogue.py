@@ -29,6 +29,7 @@ def upgrade() -> None:
         Column("n_rows", BigInteger, nullable=False),
         Column("columns", JSON, nullable=False),
         Column("notes", JSON, nullable=False),
+        Column("location", Text),
     )
     _create_file_holder(
         "models",

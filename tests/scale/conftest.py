@@ -1,0 +1,3 @@
+from tests.service.conftest import start
+
+__all__ = ["start"]
