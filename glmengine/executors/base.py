@@ -62,4 +62,5 @@ def pair_up(branches: Iterable[Branch], merge: Callable[[Any, Any], Any]) -> lis
 
 
 def merge_all(branches: Iterable[Branch], merge: Callable[[U, U], U]) -> U:
-    return reduce(merge, [branch.summary for branch in pair_up(branches, merge)])
+    summaries: list[U] = [branch.summary for branch in pair_up(branches, merge)]
+    return reduce(merge, summaries)

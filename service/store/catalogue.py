@@ -158,6 +158,8 @@ def _explained() -> Iterator[None]:
             raise disk_full() from error
         if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
             raise ServiceError("damaged_file", "The catalogue is damaged. Restore it from a backup.") from error
-        if isinstance(error, exc.OperationalError | exc.TimeoutError) or getattr(error, "connection_invalidated", 0):
+        if isinstance(error, exc.OperationalError | exc.TimeoutError) or getattr(
+            error, "connection_invalidated", False
+        ):
             raise ServiceError("unavailable", "The catalogue cannot be reached. Try again shortly.") from error
         raise
