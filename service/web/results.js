@@ -113,13 +113,14 @@ function diagnostics({ model }) {
 function linkComparison(fit) {
   const { dataset, request } = fit;
   const curves = h("div");
+  const draw = (api, choice) => plot(api.post("v1/link-comparisons/plot", { ...request, ...choice }));
   const ranking = panel("Fitting under every link", async (api) => {
     const reply = await callFor(api, dataset, "v1/link-comparisons", "compare_links", request);
     const reasons = h("ul", {}, reply.reasons.map((reason) => h("li", {}, reason)));
     const hasAic = reply.fits.some((row) => row.aic != null);
     const links = reply.fits.map((row) => row.link);
     // Only now, when the fits are in the cache.
-    fill(curves, byVariable(fit, (api, variable) => plot(api.post("v1/link-comparisons/plot", { ...request, links, variable }))));
+    if (links.length > 1) fill(curves, byVariable(fit, (api, variable) => draw(api, { links, variable })));
     return [
       reply.verdict === "robust"
         ? note("ok", "Robust: the conclusions do not depend on the link.", reasons)

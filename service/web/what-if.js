@@ -19,12 +19,13 @@ const STATUSES = {
 
 export function whatIf({ model, dataset, family }) {
   return panel("Finding the range of each variable", async (api) => {
-    const isCheap = dataset.n_rows * model.coefficients.length <= MOST_WORK_FOR_HINTS;
+    const { exposure, trials, offset } = model.request;
+    const usual = new Map([[exposure, 1], [trials, 1], [offset, 0]]);
     const fields = [];
     for (const input of model.inputs) {
-      const usual = { [model.request.exposure]: 1, [model.request.trials]: 1, [model.request.offset]: 0 };
-      const curve = isCheap && !Object.hasOwn(usual, input.name) ? await curveOf(api, model, input) : null;
-      fields.push(field(input, curve, Object.hasOwn(usual, input.name) ? usual[input.name] : null));
+      const points = 2 + model.coefficients.filter(({ term }) => term.includes(input.name)).length;
+      const isHinted = !usual.has(input.name) && dataset.n_rows * points <= MOST_WORK_FOR_HINTS;
+      fields.push(field(input, isHinted ? await curveOf(api, model, input) : null, usual.get(input.name)));
     }
     api.commands.length = 0; // The prediction is the action here, and shows its own command.
     return predictor(model, family, fields);
@@ -40,8 +41,12 @@ async function curveOf(api, model, { name }) {
   }
 }
 
-function field({ name, type }, curve, value) {
-  const labelled = (control, slider) => ({ name, type, control, element: h("label.wide", {}, name, control, slider) });
+// A bare name, such as "append", would hide the form's method of that name.
+const controlName = (column) => `column:${column}`;
+
+function field({ name: column, type }, curve, value) {
+  const name = controlName(column);
+  const labelled = (control, slider) => ({ column, type, control, element: h("label.wide", {}, column, control, slider) });
   if (type === "boolean") return labelled(h("select", { name }, options(["false", "true"])));
   if (curve?.type === "text") return labelled(h("select", { name }, options(curve.points.map((point) => point.level))));
   if (type !== "number") return labelled(h("input", { name, value: curve?.points[0].level, placeholder: type === "date" && "2024-12-31" }));
@@ -52,7 +57,7 @@ function field({ name, type }, curve, value) {
   const isWhole = Number.isInteger(low) && Number.isInteger(high);
   const step = Number(`1e${isWhole ? Math.max(0, power - 1) : power - 1}`);
   const onStep = (edge, round) => Number((round(edge / step) * step).toPrecision(14));
-  const slider = h("input", { type: "range", min: onStep(low, Math.ceil), max: onStep(high, Math.floor), step, "aria-label": `${name}, slider` });
+  const slider = h("input", { type: "range", min: onStep(low, Math.ceil), max: onStep(high, Math.floor), step, "aria-label": `${column}, slider` });
   control.value = slider.value = onStep((low + high) / 2, Math.round);
   slider.addEventListener("input", () => (control.value = slider.value));
   control.addEventListener("input", () => (slider.value = control.value));
@@ -76,7 +81,7 @@ function predictor(model, family, fields) {
 
   async function predict(api) {
     if (fields.some(({ control }) => control.value === "")) return h("p.muted", {}, "Give every variable a value to see the prediction.");
-    const row = Object.fromEntries(fields.map((one) => [one.name, cell(one)]));
+    const row = Object.fromEntries(fields.map((one) => [one.column, cell(one)]));
     const bounds = model.shrinkage ? {} : { interval: "confidence", confidence_level: model.request.confidence_level };
     const reply = await api.post(`v1/models/${model.id}/predict`, { rows: [row], ...bounds });
     const [status] = reply.status;
@@ -91,7 +96,7 @@ function predictor(model, family, fields) {
     ];
   }
 
-  const load = () => answer.load("Predicting", predict, { form, blame: (error) => error.column });
+  const load = () => answer.load("Predicting", predict, { form, blame: (error) => controlName(error.column) });
   onSubmit(form, load);
   form.addEventListener("input", () => {
     clearTimeout(pause);

@@ -76,12 +76,12 @@ def test_the_example_from_file_to_prediction(page):
     expect(comparison.locator(".plot svg")).to_contain_text("cauchit")
 
     what_if = open_tab(page, "What if")
-    field(page, "age").fill("40")
-    field(page, "income").fill("55")
-    field(page, "region").select_option("north")
+    field(page, "column:age").fill("40")
+    field(page, "column:income").fill("55")
+    field(page, "column:region").select_option("north")
     expect(what_if.locator(".value")).to_have_text("0.582")
-    field(page, "income").fill("-1")
-    expect_fault(page, "income", "log")
+    field(page, "column:income").fill("-1")
+    expect_fault(page, "column:income", "log")
     expect(what_if.locator(".value")).to_have_count(0)
 
 

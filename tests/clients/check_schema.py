@@ -41,7 +41,7 @@ def test_replies_follow_the_document(server, tmp_path):
     command = [
         *("schemathesis", "run", f"{server.url}/openapi.json", f"--header=Authorization: Bearer {server.key}"),
         *(f"--checks={CHECKS}", "--warnings=off", "--suppress-health-check=all", "--generation-database=none"),
-        *(f"--seed={os.environ.get('SEED', 1)}", f"--max-examples={os.environ.get('EXAMPLES', 20)}"),
+        *(f"--seed={os.environ.get('SEED', 1)}", f"--max-examples={os.environ.get('EXAMPLES', 50)}"),
         *(
             f"--phases={os.environ.get('PHASES', 'examples,fuzzing')}",
             "--request-timeout=120",
