@@ -197,12 +197,19 @@ def _combine(cells: Cells, first: int, lows: Cells, sizes: Cells, start: int, co
 
 
 @kernel
+def _members(combination: int, lows: Cells, sizes: Cells) -> Cells:
+    """The cells that `_combine` gave this code."""
+    members = np.empty_like(lows)
+    for s in range(len(sizes)):
+        members[s], combination = lows[s] + combination % sizes[s], combination // sizes[s]
+    return members
+
+
+@kernel
 def _split_combinations(by_combination: Array, lows: Cells, sizes: Cells, by_cell: Array, gram: Array) -> None:
-    members = np.empty(len(sizes), np.int64)
     for combination in range(len(by_combination)):
-        rest = np.int64(combination)
+        members = _members(combination, lows, sizes)
         for s in range(len(sizes)):
-            members[s], rest = lows[s] + rest % sizes[s], rest // sizes[s]
             for a in range(by_cell.shape[1]):
                 by_cell[members[s], a] += by_combination[combination, a]
             for t in range(s):
@@ -219,11 +226,42 @@ def count_codes(codes: NDArray[np.int32], n_levels: int) -> NDArray[np.int64]:
 
 
 @kernel
-def add_cell_rows(projected: Array, cells: Cells, values: Array, start: int, factor: Array) -> None:
-    """Add the factors' part of XF to the dense part, for the rows from `start`."""
-    for s in range(len(cells)):
-        for i in range(len(projected)):
-            row, source = projected[i], factor[cells[s, start + i]]
-            value = values[s, start + i] if s < len(values) else 1.0
-            for k in range(len(row)):
-                row[k] += value * source[k]
+def quadratic_forms(dense: Array, centres: Array, cells: Cells, values: Array, factor: Array, weights: Array) -> Array:
+    """Each row's Σ weights (xᵀF)², over the columns of F."""
+    d, n, valued = 1 + len(dense), dense.shape[1], len(values)
+    lows, sizes = _few_levels(cells[valued:])
+    x, forms = _aligned_tile(d), np.zeros(n)
+    slopes, by_combination = np.zeros((len(weights), len(x))), np.zeros((len(weights), sizes.prod()))
+    for code in range(by_combination.shape[1]):
+        for member in _members(code, lows, sizes):
+            for k in range(len(weights)):
+                by_combination[k, code] += factor[member, k]
+    for j in range(d):
+        for k in range(len(weights)):
+            slopes[k, j] = factor[j, k]
+    x[0], projected, combination = 1.0, np.empty(_TILE), np.empty(_TILE, np.uint32)
+    for start in range(0, n, _TILE):
+        form = forms[start : start + _TILE]
+        m = len(form)
+        for j in range(d - 1):
+            column, centre, plain = dense[j, start:], centres[j], x[j + 1]
+            for i in range(m):
+                plain[i] = column[i] - centre
+        _combine(cells, valued, lows, sizes, start, combination[:m])
+        for k in range(len(weights)):
+            for i in range(m):
+                projected[i] = by_combination[k, combination[i]]
+            for j in range(0, d, 4):
+                f0, f1, f2, f3 = slopes[k, j], slopes[k, j + 1], slopes[k, j + 2], slopes[k, j + 3]
+                x0, x1, x2, x3 = x[j], x[j + 1], x[j + 2], x[j + 3]
+                for i in range(m):
+                    projected[i] += f0 * x0[i] + f1 * x1[i] + f2 * x2[i] + f3 * x3[i]
+            for s in range(len(cells)):
+                if not valued <= s < valued + len(sizes):
+                    cell, value = cells[s, start:], values[s, start:] if s < valued else x[0]
+                    for i in range(m):
+                        projected[i] += factor[cell[i], k] * value[i]
+            weight = weights[k]
+            for i in range(m):
+                form[i] += weight * projected[i] * projected[i]
+    return forms

@@ -46,13 +46,7 @@ class Matrix(NamedTuple):
 
     def quadratic_form(self, diagonal: Array, factor: Array, weights: Array) -> Array:
         """Each row's xᵀVx, for V = diag(diagonal) + F diag(weights) Fᵀ. The diagonal part is for cells only."""
-        d, forms = 1 + len(self.dense), np.empty(self.n_rows)
-        constant = factor[0] - self.centres @ factor[1:d]
-        step = max(16, 32_768 // max(1, factor.shape[1]))
-        for start in range(0, self.n_rows, step):
-            projected = self.dense[:, start : start + step].T @ factor[1:d] + constant
-            kernels.add_cell_rows(projected, self.cells, self.values, start, factor)
-            forms[start : start + step] = np.square(projected, out=projected) @ weights
+        forms = kernels.quadratic_forms(*self[:4], np.ascontiguousarray(factor), weights)
         if self.narrow < self.width:
             forms += self._replace(dense=self.dense[:0], values=self.values**2).times(diagonal)
         return forms

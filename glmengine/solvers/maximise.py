@@ -12,6 +12,7 @@ from glmengine.solvers.cholesky import Information
 from glmengine.solvers.newton import AtEdge, climb, improve_basis, may_be_at_limit
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 from glmengine.solvers.rank import TOLERANCE, raw_squares
+from glmengine.solvers.separation import Unbounded
 from glmengine.solvers.start import first_point, from_coefficients, from_mean, from_response, regress
 
 _FEW_ROWS = 2_000  # Up to here a likelihood that may have several peaks is climbed from several sides.
@@ -30,21 +31,26 @@ def maximise(problem: Problem, near: Array | None = None) -> Point:
         information = regress(problem, guess)
 
     one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > _FEW_ROWS
-    best, failure = None, None
+    ends: list[Point | Unbounded] = []
+    failure = None
     for start in _starts(problem, information):
         try:
-            point = _ascend(start)
-        except GlmError as error:
-            if error.code != "not_converged" and best is None:
+            ends.append(_ascend(start))
+        except Unbounded as limit:
+            if not limit.deviance:  # Nothing can beat that.
                 raise
-            failure = failure or error
-            continue
-        if best is None or point.deviance < best.deviance * (1 - 1e-9):
-            best = point
-        if one_start:
-            break
-    if best is None:
-        raise failure or not_converged("no start was valid")
+            ends.append(limit)
+        except GlmError as error:
+            if error.code != "not_converged":
+                raise
+            failure = error
+        else:
+            if one_start:
+                break
+    least = min((end.deviance for end in ends), default=0.0)
+    best = next((end for end in ends if end.deviance <= least * (1 + 1e-9)), failure)  # The first, among equals.
+    if not isinstance(best, Point):
+        raise best or not_converged("no start was valid")
     return best
 
 

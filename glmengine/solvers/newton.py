@@ -16,6 +16,7 @@ PRECISION = 1e-15
 """The decrement at which to stop, in units of the dispersion: 3e-8 standard errors from the maximum."""
 _MOST_ITERATIONS = 300
 _MOST_BLOCKED = 6
+_SHARE_OF_ROOM = 0.9
 
 
 class AtEdge(Exception):
@@ -79,11 +80,26 @@ def _line_search(point: Point, objective: Objective, size: float, observed: bool
         gamma = point.gamma + length * point.step
         sums = problem.sums(gamma, objective, observed)
         if sums and sums.deviance <= deviance - 0.1 * length * point.decrement + rounding:
-            return settle(problem, objective, gamma, sums, observed), blocked and bool(problem.likelihood.edges)
-        blocked, length = blocked or sums is None, length / 2
+            return settle(problem, objective, gamma, sums, observed), blocked
+        length /= 2
+        if sums is None and not blocked and problem.likelihood.edges:
+            blocked, length = True, min(length * 1.8, _SHARE_OF_ROOM * _room(point))
         if attempt == 2:
             length = min(length, _plausible_length(point))
     raise not_converged("no step lowers the deviance")
+
+
+def _room(point: Point) -> float:
+    """The length of step at which the first row would leave the valid range."""
+    basis, (lower, upper) = point.problem.basis, point.problem.likelihood.predictors
+    beta, step = basis.spread(point.gamma), basis.spread(point.step)
+
+    def room(block: Block) -> float:
+        matrix = basis.apply(block.matrix)
+        eta, change = block.add_offset(matrix.times(beta)), matrix.times(step)
+        return float(np.maximum(change / (upper - eta), change / (lower - eta)).max(initial=0))
+
+    return float(1 / np.float64(point.problem.blocks.reduce(room, max)))
 
 
 def _plausible_length(point: Point) -> float:

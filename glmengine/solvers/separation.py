@@ -23,6 +23,14 @@ Sides = Callable[[Block], Array]
 """For each row, the sign of the infinity that its linear predictor may go to, or 0 if it must stay put."""
 
 
+class Unbounded(GlmError):
+    """Every row is separated. `deviance` is its limit."""
+
+    def __init__(self, deviance: float) -> None:
+        super().__init__("separation", "Every row is fitted only in the limit, so no coefficient is finite.")
+        self.deviance = deviance
+
+
 def set_aside_separated(point: Point, nearness: float) -> Problem | None:
     """The problem on the overlapping rows, if more of the rows within `nearness` of their limit are separated."""
     problem, beta = point.problem, point.beta
@@ -41,7 +49,7 @@ def set_aside_separated(point: Point, nearness: float) -> Problem | None:
 
     n_suspects, n_on_their_side = blocks.reduce(count)
     if n_on_their_side == problem.totals.n_rows and not before:
-        raise _every_row_separated()
+        raise Unbounded(0.0)
     n_before = _count_moved(blocks, known) if before else 0
     if n_suspects == n_before:
         return None
@@ -56,7 +64,7 @@ def set_aside_separated(point: Point, nearness: float) -> Problem | None:
     if n_separated <= n_before or wrong_way or (deviance > 0 and (slope < 0 or gain < -1e-12 * deviance)):
         return None
     if n_separated == problem.totals.n_rows:
-        raise _every_row_separated()
+        raise Unbounded(float(deviance))
     rest = blocks.map(lambda block: block.where(block.matrix.moves(direction) == 0)).keep()
     basis = problem.with_columns(problem.columns[~np.isin(problem.columns, free.columns)]).basis
     return problem._replace(blocks=rest, basis=basis, separation=Separation(cone, blocks, float(deviance)))
@@ -135,7 +143,3 @@ def _judge(block: Block, likelihood: Likelihood, beta: Array, direction: Array, 
 
 def _count_moved(blocks: Shards[Block], direction: Array) -> int:
     return int(blocks.reduce(lambda block: np.count_nonzero(block.matrix.moves(direction))))
-
-
-def _every_row_separated() -> GlmError:
-    return GlmError("separation", "The terms predict every response exactly, so no coefficient has a finite estimate.")

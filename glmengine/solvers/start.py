@@ -41,7 +41,9 @@ def from_response(problem: Problem) -> Guess:
 
 
 def from_mean(problem: Problem) -> Guess:
-    eta = typical_predictor(problem)
+    mean, (family, link, *_) = problem.totals.y / problem.totals.weight, problem.likelihood
+    is_valid = mean and (family.mean_range & link.mean_range).holds(np.array(mean))
+    eta = float(link.link(np.array(mean))) if is_valid else typical_predictor(problem)
     return lambda block: np.full(block.matrix.n_rows, eta)
 
 

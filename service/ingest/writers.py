@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO, Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from service.ingest.cells import mask, without
+from service.ingest.cells import without
 
 Format = Literal["arrow", "parquet", "csv"]
 
@@ -50,7 +51,7 @@ def _writer(sink: pa.NativeFile | IO[bytes], schema: pa.Schema, format: Format) 
 def _finite(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pa.types.is_floating(column.type):
         return column
-    return pa.chunked_array([without(chunk, ~mask(pc.is_finite(chunk))) for chunk in column.chunks], column.type)
+    return pa.chunked_array([without(chunk, ~np.isfinite(chunk.to_numpy(zero_copy_only=False))) for chunk in column.chunks], column.type)
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -168,3 +168,10 @@ def test_rows_of_zero_weight_change_nothing_and_may_be_invalid(fit, frame):
     assert_allclose(with_them.std_errors, without.std_errors, rtol=1e-9)
     assert (with_them.n_obs, with_them.aic) == pytest.approx((without.n_obs, without.aic))
     assert fit("y ~ a", frame.assign(w=frame.a != "r"), weights="w").coefficients.status["a[r]"] == "aliased"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_responses_of_both_signs_under_the_inverse_link_beat_a_constant_mean(seed, fit):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=200), "y": rng.normal(0.2 * (-1) ** seed, 1, 200)})
+    assert fit("y ~ x", frame, link="inverse").deviance <= np.square(frame.y - frame.y.mean()).sum()
