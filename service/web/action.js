@@ -22,7 +22,16 @@ export class Action {
     const again = () => this.run({ label, work, show, form, blame, dims });
     if (form) clearFault(form);
     dims?.setAttribute("aria-busy", "true");
-    fill(this.status, h("div.waiting", {}, progress, clock, button(".quiet", "Cancel", () => running.abort())));
+    fill(
+      this.status,
+      h(
+        "div.waiting",
+        {},
+        progress,
+        clock,
+        button(".quiet", "Cancel", () => running.abort()),
+      ),
+    );
     try {
       const result = await work(client);
       running.signal.throwIfAborted();
@@ -32,7 +41,8 @@ export class Action {
       if (this.#running !== running) return;
       const retry = button(".quiet", "Try again", again);
       if (running.signal.aborted) fill(this.status, h("p.muted", {}, "Cancelled. ", retry));
-      else if (form && [error.field, blame?.(error)].some((field) => showFault(form, field, error.message))) fill(this.status);
+      else if (form && [error.field, blame?.(error)].some((field) => showFault(form, field, error.message)))
+        fill(this.status);
       else fill(this.status, h("p.fault", { role: "alert" }, error.message, " ", error.status !== 422 && retry));
       if (error.code === "unauthorized") askForKey(again);
     } finally {

@@ -81,13 +81,22 @@ function onDrop(zone, take) {
 }
 
 function describe({ columns, notes }, onPick) {
-  const picker = ({ name }) => Object.assign(button(".quiet", name, () => onPick(name)), { title: "Add to the formula" });
+  const picker = ({ name }) =>
+    Object.assign(
+      button(".quiet", name, () => onPick(name)),
+      { title: "Add to the formula" },
+    );
   return [
     table("Columns", columns, [
       ["Column", picker],
       ["Read as", (column) => column.type],
       ["Missing", (column) => fixed(column.n_missing, 0)],
     ]),
-    notes.length > 0 && h("div.scrolls", {}, notes.map(({ message }) => note("info", null, message))),
+    notes.length > 0 &&
+      h(
+        "div.scrolls",
+        {},
+        notes.map(({ message }) => note("info", null, message)),
+      ),
   ];
 }

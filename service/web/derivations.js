@@ -17,7 +17,10 @@ export function startDerivations({ families, links }) {
       const [reply] = await Promise.all([call(api), loadMaths()]);
       return [h("h1", {}, title), summary(reply), stepper(reply.steps)];
     };
-    shown.load("Deriving, and checking each step", work, { form, blame: ({ status }) => (status === 422 ? "density" : undefined) });
+    shown.load("Deriving, and checking each step", work, {
+      form,
+      blame: ({ status }) => (status === 422 ? "density" : undefined),
+    });
   }
 
   function chooseFamily() {
@@ -31,7 +34,10 @@ export function startDerivations({ families, links }) {
   }
 
   fill(sheet, shown.element);
-  fill(family, families.map(({ name, title }) => h("option", { value: name }, title))).value = "binomial";
+  fill(
+    family,
+    families.map(({ name, title }) => h("option", { value: name }, title)),
+  ).value = "binomial";
   family.addEventListener("change", chooseFamily);
   onSubmit(familyForm, () => {
     deriveFamily();
@@ -68,7 +74,12 @@ function summary(reply) {
       ["Natural parameter", equation("\\theta", reply.theta)],
       ["Cumulant function", equation("b(\\theta)", reply.b)],
     ]),
-    verdict && note(verdict.canonical ? "ok" : "info", verdict.canonical ? "Canonical." : "Not canonical.", prose(verdict.reason.latex)),
+    verdict &&
+      note(
+        verdict.canonical ? "ok" : "info",
+        verdict.canonical ? "Canonical." : "Not canonical.",
+        prose(verdict.reason.latex),
+      ),
     reply.notes.map((remark) => h("p.muted", {}, prose(remark.latex))),
   ];
 }
@@ -81,7 +92,9 @@ function stepper(steps) {
   const all = button("", "Show all", () => show(steps.length));
 
   function item({ section, rule, explanation_latex, latex, verified }, index) {
-    return h("li", {},
+    return h(
+      "li",
+      {},
       section !== steps[index - 1]?.section && h("p.section", {}, section),
       h("h3", {}, rule, " ", h(`span.badge.${verified ? "ok" : "warning"}`, {}, verified ? "checked" : "not checked")),
       h("p", {}, prose(explanation_latex)),

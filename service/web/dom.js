@@ -32,14 +32,31 @@ export const warnings = (notices) => notices.map((notice) => note("warning", "Wa
 /** Pairs of a name and a value. Those without a value are left out. */
 export function definitions(kind, pairs) {
   const given = pairs.filter(([, value]) => value != null && value !== false);
-  return h(`dl.${kind}`, {}, given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  return h(
+    `dl.${kind}`,
+    {},
+    given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 }
 
 /** Each column is a heading and a function from a row to its cell. */
 export function table(label, rows, columns) {
   const shown = columns.filter(Boolean);
-  const line = (row) => h("tr", {}, shown.map(([, cell], place) => (place ? h("td", {}, cell(row)) : h("th", { scope: "row" }, cell(row)))));
-  const head = h("thead", {}, h("tr", {}, shown.map(([heading]) => h("th", { scope: "col" }, heading))));
+  const line = (row) =>
+    h(
+      "tr",
+      {},
+      shown.map(([, cell], place) => (place ? h("td", {}, cell(row)) : h("th", { scope: "row" }, cell(row)))),
+    );
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      shown.map(([heading]) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   const body = h("tbody", {}, rows.slice(0, FIRST_ROWS).map(line));
   const more = button(".quiet", `Show all ${rows.length.toLocaleString("en")} rows`, () => {
     fill(body, rows.map(line));
@@ -53,7 +70,17 @@ export function tabs(builders, first, onOpen) {
   const names = Object.keys(builders);
   const panels = names.map((name) => h("div", { id: newId(), role: "tabpanel", "aria-label": name }));
   const buttons = names.map((name, place) =>
-    h("button", { type: "button", role: "tab", "aria-controls": panels[place].id, click: () => open(place), keydown: (event) => move(event, place) }, name),
+    h(
+      "button",
+      {
+        type: "button",
+        role: "tab",
+        "aria-controls": panels[place].id,
+        click: () => open(place),
+        keydown: (event) => move(event, place),
+      },
+      name,
+    ),
   );
 
   function open(chosen) {
@@ -67,7 +94,9 @@ export function tabs(builders, first, onOpen) {
   }
 
   function move(event, place) {
-    const next = { ArrowLeft: place - 1 + names.length, ArrowRight: place + 1, Home: 0, End: names.length - 1 }[event.key];
+    const next = { ArrowLeft: place - 1 + names.length, ArrowRight: place + 1, Home: 0, End: names.length - 1 }[
+      event.key
+    ];
     if (next === undefined) return;
     event.preventDefault();
     buttons[next % names.length].focus();
@@ -87,6 +116,8 @@ export function reveal(element) {
 
 export function loadScript(src) {
   return new Promise((resolve, reject) => {
-    document.head.append(h("script", { src, load: resolve, error: () => reject(new Error(`${src} did not load. Reload the page.`)) }));
+    document.head.append(
+      h("script", { src, load: resolve, error: () => reject(new Error(`${src} did not load. Reload the page.`)) }),
+    );
   });
 }

@@ -16,7 +16,8 @@ export function startFit({ families, links }) {
   let dataset;
 
   function offerOptions(group, names) {
-    for (const control of form.querySelectorAll(`[name^="${group}."]`)) offer(control, names.includes(control.name.split(".")[1]));
+    for (const control of form.querySelectorAll(`[name^="${group}."]`))
+      offer(control, names.includes(control.name.split(".")[1]));
   }
 
   function chooseLink() {
@@ -81,7 +82,10 @@ export function startFit({ families, links }) {
   }
 
   const data = startData({ onRead, onPick });
-  fill(family, families.map(({ name, title }) => h("option", { value: name }, title)));
+  fill(
+    family,
+    families.map(({ name, title }) => h("option", { value: name }, title)),
+  );
   chooseFamily();
   family.addEventListener("change", chooseFamily);
   link.addEventListener("change", chooseLink);

@@ -46,7 +46,9 @@ export function onSubmit(form, submit) {
 /** Puts the message under the control for `field`, and says whether there is one. */
 export function showFault(form, field, message) {
   const controls = [...form.querySelectorAll("[name]:enabled")];
-  const control = controls.find(({ name }) => name === field) ?? controls.find(({ name }) => name.split(".")[0] === field?.split(".")[0]);
+  const control =
+    controls.find(({ name }) => name === field) ??
+    controls.find(({ name }) => name.split(".")[0] === field?.split(".")[0]);
   if (!control) return false;
   const fault = h("p.fault", { id: newId(), role: "alert", "data-beside": true }, message);
   const label = control.closest("label");

@@ -19,7 +19,12 @@ export function callFor(api, dataset, path, operation, request) {
 export function results(fit) {
   const { model, family } = fit;
   const event = model.event_level != null && `the event is “${model.event_level}”`;
-  const facts = [`${family.title} family`, `${words(model.request.link)} link`, event, count(model.iterations, "iteration")];
+  const facts = [
+    `${family.title} family`,
+    `${words(model.request.link)} link`,
+    event,
+    count(model.iterations, "iteration"),
+  ];
   const builders = {
     Coefficients: () => coefficients(fit),
     Effects: () => effects(fit),
@@ -57,7 +62,8 @@ function coefficients({ model }) {
   const rows = model.coefficients;
   const label = rows.findLast((row) => row.ratio)?.ratio.label;
   const hasErrors = rows.some((row) => row.std_error != null);
-  const estimate = (row) => (row.status === "estimated" ? number(row.estimate) : ({ 1: "+∞", "-1": "−∞" }[row.direction] ?? row.status));
+  const estimate = (row) =>
+    row.status === "estimated" ? number(row.estimate) : ({ 1: "+∞", "-1": "−∞" }[row.direction] ?? row.status);
   return [
     table("Coefficients", rows, [
       ["Term", (row) => row.name],
@@ -90,7 +96,13 @@ function effects(fit) {
       api.post(`${path}/effects`, { variables: [variable] }).then((reply) => [
         h("h2", {}, "Average change in the mean"),
         table("Average effects", reply.effects, [
-          ["Change", (row) => (row.level == null ? `${row.variable}, per unit` : `${row.variable}: ${row.level} against ${row.reference}`)],
+          [
+            "Change",
+            (row) =>
+              row.level == null
+                ? `${row.variable}, per unit`
+                : `${row.variable}: ${row.level} against ${row.reference}`,
+          ],
           ["Estimate", (row) => (row.status === "ok" ? number(row.estimate) : words(row.status))],
           ["Std. error", (row) => number(row.std_error)],
           [`${level(fit.model)} interval`, interval],
@@ -105,7 +117,9 @@ function effects(fit) {
 function diagnostics({ model }) {
   const path = `v1/models/${model.id}`;
   const findings = async (api) =>
-    Object.entries(await api.get(`${path}/diagnostics`)).map(([name, check]) => note(check.finding, `${sentence(name)}.`, check.message));
+    Object.entries(await api.get(`${path}/diagnostics`)).map(([name, check]) =>
+      note(check.finding, `${sentence(name)}.`, check.message),
+    );
   const drawn = (name) => panel("Drawing", (api) => plot(api.get(`${path}/plots/${name}`)));
   return [panel("Checking the fit", findings), h("div.grid", {}, ["residuals", "qq", "calibration"].map(drawn))];
 }
@@ -116,11 +130,19 @@ function linkComparison(fit) {
   const draw = (api, choice) => plot(api.post("v1/link-comparisons/plot", { ...request, ...choice }));
   const ranking = panel("Fitting under every link", async (api) => {
     const reply = await callFor(api, dataset, "v1/link-comparisons", "compare_links", request);
-    const reasons = h("ul", {}, reply.reasons.map((reason) => h("li", {}, reason)));
+    const reasons = h(
+      "ul",
+      {},
+      reply.reasons.map((reason) => h("li", {}, reason)),
+    );
     const hasAic = reply.fits.some((row) => row.aic != null);
     const links = reply.fits.map((row) => row.link);
     // Only now, when the fits are in the cache.
-    if (links.length > 1) fill(curves, byVariable(fit, (api, variable) => draw(api, { links, variable })));
+    if (links.length > 1)
+      fill(
+        curves,
+        byVariable(fit, (api, variable) => draw(api, { links, variable })),
+      );
     return [
       reply.verdict === "robust"
         ? note("ok", "Robust: the conclusions do not depend on the link.", reasons)

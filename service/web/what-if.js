@@ -20,7 +20,11 @@ const STATUSES = {
 export function whatIf({ model, dataset, family }) {
   return panel("Finding the range of each variable", async (api) => {
     const { exposure, trials, offset } = model.request;
-    const usual = new Map([[exposure, 1], [trials, 1], [offset, 0]]);
+    const usual = new Map([
+      [exposure, 1],
+      [trials, 1],
+      [offset, 0],
+    ]);
     const fields = [];
     for (const input of model.inputs) {
       const points = 2 + model.coefficients.filter(({ term }) => term.includes(input.name)).length;
@@ -46,10 +50,16 @@ const controlName = (column) => `column:${column}`;
 
 function field({ name: column, type }, curve, value) {
   const name = controlName(column);
-  const labelled = (control, slider) => ({ column, type, control, element: h("label.wide", {}, column, control, slider) });
+  const labelled = (control, slider) => ({
+    column,
+    type,
+    control,
+    element: h("label.wide", {}, column, control, slider),
+  });
   if (type === "boolean") return labelled(h("select", { name }, options(["false", "true"])));
   if (curve?.type === "text") return labelled(h("select", { name }, options(curve.points.map((point) => point.level))));
-  if (type !== "number") return labelled(h("input", { name, value: curve?.points[0].level, placeholder: type === "date" && "2024-12-31" }));
+  if (type !== "number")
+    return labelled(h("input", { name, value: curve?.points[0].level, placeholder: type === "date" && "2024-12-31" }));
   const control = h("input", { name, type: "number", step: "any", value });
   const [low, high] = (curve?.points ?? []).map((point) => point.value);
   if (!(high > low)) return labelled(Object.assign(control, { value: low ?? value ?? "" }));
@@ -57,7 +67,13 @@ function field({ name: column, type }, curve, value) {
   const isWhole = Number.isInteger(low) && Number.isInteger(high);
   const step = Number(`1e${isWhole ? Math.max(0, power - 1) : power - 1}`);
   const onStep = (edge, round) => Number((round(edge / step) * step).toPrecision(14));
-  const slider = h("input", { type: "range", min: onStep(low, Math.ceil), max: onStep(high, Math.floor), step, "aria-label": `${column}, slider` });
+  const slider = h("input", {
+    type: "range",
+    min: onStep(low, Math.ceil),
+    max: onStep(high, Math.floor),
+    step,
+    "aria-label": `${column}, slider`,
+  });
   control.value = slider.value = onStep((low + high) / 2, Math.round);
   slider.addEventListener("input", () => (control.value = slider.value));
   control.addEventListener("input", () => (slider.value = control.value));
@@ -72,24 +88,44 @@ function cell({ type, control }) {
 }
 
 function predictor(model, family, fields) {
-  const form = h("form", { "aria-label": "Values to predict at" }, h("div.fields", {}, fields.map(({ element }) => element)));
+  const form = h(
+    "form",
+    { "aria-label": "Values to predict at" },
+    h(
+      "div.fields",
+      {},
+      fields.map(({ element }) => element),
+    ),
+  );
   const answer = new Panel();
   const isProbability = family.mean_range.upper === 1;
-  const title = !isProbability ? "Predicted mean" : model.event_level == null ? "Probability" : `Probability of “${model.event_level}”`;
+  const title = !isProbability
+    ? "Predicted mean"
+    : model.event_level == null
+      ? "Probability"
+      : `Probability of “${model.event_level}”`;
   const digits = isProbability ? 3 : 4;
   let pause;
 
   async function predict(api) {
-    if (fields.some(({ control }) => control.value === "")) return h("p.muted", {}, "Give every variable a value to see the prediction.");
+    if (fields.some(({ control }) => control.value === ""))
+      return h("p.muted", {}, "Give every variable a value to see the prediction.");
     const row = Object.fromEntries(fields.map((one) => [one.column, cell(one)]));
     const bounds = model.shrinkage ? {} : { interval: "confidence", confidence_level: model.request.confidence_level };
     const reply = await api.post(`v1/models/${model.id}/predict`, { rows: [row], ...bounds });
     const [status] = reply.status;
     return [
-      h("div.answer", { role: "status" },
+      h(
+        "div.answer",
+        { role: "status" },
         h("p", {}, title),
         h("p.value", {}, number(reply.mean[0], digits)),
-        reply.lower && h("p.muted", {}, `${level(model)} confidence interval: ${interval({ lower: reply.lower[0], upper: reply.upper[0] }, digits)}`),
+        reply.lower &&
+          h(
+            "p.muted",
+            {},
+            `${level(model)} confidence interval: ${interval({ lower: reply.lower[0], upper: reply.upper[0] }, digits)}`,
+          ),
         h("p.muted", {}, `Linear predictor: ${number(reply.linear_predictor[0])}`),
       ),
       status !== "ok" && note("warning", null, STATUSES[status]),

@@ -32,6 +32,7 @@ def test_replies_follow_the_document(server, tmp_path):
     jobs = [server.call("POST", "/v1/jobs", json={"fit": fits[0] | fault})["id"] for fault in ({}, {"formula": "~"})]
     stored = {
         "fits": fits,
+        "root": str(server.settings["dataset_roots"]),
         "/v1/models": models,
         "/v1/datasets": [dataset],
         "/v1/jobs": jobs,
@@ -64,3 +65,4 @@ def test_replies_follow_the_document(server, tmp_path):
     }
     answered = re.findall(r'operation="(\w+)",status="200"', server.http.get("/metrics").text)
     assert operations - set(answered) == set()
+    assert "internal_error" not in server.log.read_text()  # A job that crashes sends no 500.

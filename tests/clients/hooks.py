@@ -16,6 +16,11 @@ ROW = {"age": 40, "income": 55, "region": "north", "bought": "yes"}
 @schemathesis.hook
 def before_call(context, case, kwargs):
     random = Random(repr((case.operation.label, case.path_parameters, case.query, case.body)))
+    if isinstance(case.body, dict):
+        # Always, so that no request names a place outside the check's own folder.
+        for part in (case.body, case.body.get("register_dataset")):
+            if isinstance(part, dict) and isinstance(part.get("location"), str):
+                part["location"] = STORED["root"] + random.choice(["", "/part.parquet", "/part.parquet", "/absent"])
     if case.method.upper() == "DELETE" or random.random() < 0.2:
         return
     is_example = case.meta.phase.name == "examples"
