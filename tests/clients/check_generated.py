@@ -28,7 +28,7 @@ def run(server, tmp_path):
 
 
 def test_python(run, server):
-    options = "--config=generator.yaml", "--meta=none", "--overwrite", "--fail-on-warning"
+    options = "--config=generator.yaml", "--meta=none", "--fail-on-warning"
     run("python", "openapi-python-client", "generate", f"--url={server.url}/openapi.json", *options)
     assert run("python", "python", "example.py", TABLE) == EXPECTED
 
