@@ -37,12 +37,21 @@ class Column(NamedTuple):
     kind: Kind
     values: NDArray[Any]
     levels: Levels = Levels(())
+    is_sound: bool = False
+    """Whether it is already known that no value is missing or infinite."""
 
     def take(self, rows: Indices | slice) -> "Column":
-        return Column(self.kind, self.values[rows], self.levels)
+        return Column(self.kind, self.values[rows], self.levels, self.is_sound)
+
+    def inspected(self) -> "Column":
+        """One look at a whole column saves several at each of its blocks."""
+        sound = math.isfinite(self.values.sum()) if self.values.dtype.kind == "f" else self.missing() is None
+        return Column(self.kind, self.values, self.levels, sound)
 
     def missing(self) -> Mask | None:
         """Which rows are missing, or None if none is."""
+        if self.is_sound:
+            return None
         least = self.values.min() if len(self.values) else 0  # The quickest look at every row; NaN wins it.
         if self.kind == "text":
             return self.values < 0 if least < 0 else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import numba
 import numpy as np
@@ -53,7 +53,11 @@ POSITIVE = Interval(0.0, math.inf)
 UNIT = Interval(0.0, 1.0)
 
 
-def scaled(values: Array, factor: Values) -> Array:
+@overload
+def scaled(values: Array, factor: Values) -> Array: ...
+@overload
+def scaled(values: Values, factor: Values) -> Values: ...
+def scaled(values: Values, factor: Values) -> Values:
     """`values * factor`, without the work when the factor is a plain 1."""
     return values if isinstance(factor, float) and factor == 1.0 else values * factor
 

@@ -15,8 +15,7 @@ from glmengine.errors import GlmError, quoted
 from glmengine.numerics import Indices, Mask
 
 BLOCK_ROWS = 65_536
-_BLOCK_CELLS = 800_000  # A pass reads a block twice, and the second time it should still be in the cache.
-_SMALLEST_SHARED = 12_000  # Fewer rows than this are done before a second thread would help.
+_BLOCK_CELLS = 1_600_000  # A pass reads a block twice, and the second time it should still be in the cache.
 
 
 class Partition(Protocol):
@@ -84,9 +83,10 @@ class Frame(NamedTuple):
         return column if self.rows is None else column.take(self.rows)
 
     def where(self, keep: Mask) -> "Frame":
-        if keep.all():
-            return self
-        return Frame(self.partition, np.flatnonzero(keep) if self.rows is None else self.rows[keep])
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Indices) -> "Frame":
+        return Frame(self.partition, rows if self.rows is None else self.rows[rows])
 
     def row_numbers(self) -> Indices:
         """Each row's place in the whole table, from 1."""
@@ -106,7 +106,10 @@ class _Columns(dict[str, Column]):
 
     def __missing__(self, name: str) -> Column:
         with self.locks.setdefault(name, threading.Lock()):
-            return self[name] if name in self else self.setdefault(name, self.convert(name))
+            if name not in self:
+                with np.errstate(all="ignore"):
+                    self[name] = self.convert(name).inspected()
+            return self[name]
 
     def nbytes(self) -> int:
         return sum(column.values.nbytes for column in list(self.values()))
@@ -140,9 +143,9 @@ class _Slice(NamedTuple):
 
 def _slices(columns: _Columns, n_rows: int, block_rows: int) -> list[_Slice]:
     """Equal blocks, an even number of them. They depend on the table alone, so sums do not vary with threads."""
-    if n_rows <= min(block_rows, _SMALLEST_SHARED):
+    block_rows = min(block_rows, max(BLOCK_ROWS // 4, _BLOCK_CELLS // max(1, len(columns.names))))
+    if n_rows <= block_rows:  # So few are done before a second thread would help.
         return [_Slice(columns, 0, n_rows)]
-    block_rows = min(block_rows, max(8192, _BLOCK_CELLS // max(1, len(columns.names))))
     n_blocks = 2 * math.ceil(n_rows / (2 * block_rows))
     bounds = [n_rows * block // n_blocks for block in range(n_blocks + 1)]
     return [_Slice(columns, start, stop - start) for start, stop in pairwise(bounds)]

@@ -16,7 +16,7 @@ from glmengine.families import Response
 from glmengine.formula.evaluate import Scope
 from glmengine.formula.functions import columns_of, kind_of
 from glmengine.formula.syntax import Node, spell
-from glmengine.numerics import Array, Mask, Values, subset
+from glmengine.numerics import Array, Indices, Mask, Values, subset
 from glmengine.runtime import Run
 from glmengine.spec import Plan
 from glmengine.table import Frame
@@ -43,11 +43,10 @@ class Block(NamedTuple):
         return eta if isinstance(self.offset, float) and not self.offset else np.add(eta, self.offset, out=eta)
 
     def where(self, keep: Mask) -> "Block":
-        if keep.all():
-            return self
-        return Block(
-            self.matrix.take(keep), self.response.take(keep), subset(self.offset, keep), self.frame.where(keep)
-        )
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Indices) -> "Block":
+        return Block(self.matrix.take(rows), self.response.take(rows), subset(self.offset, rows), self.frame.take(rows))
 
 
 class Data(NamedTuple):

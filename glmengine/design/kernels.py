@@ -17,7 +17,14 @@ def times(dense: Array, centres: Array, cells: Cells, values: Array, beta: Array
     for start in range(0, n, 8 * _TILE):
         stop = min(start + 8 * _TILE, n)
         out = eta[start:stop]
-        for j in range(len(dense)):
+        in_fours = len(dense) // 4 * 4
+        for j in range(0, in_fours, 4):  # Memory gives four streams quicker than one.
+            x0, x1, x2, x3 = dense[j, start:], dense[j + 1, start:], dense[j + 2, start:], dense[j + 3, start:]
+            c0, c1, c2, c3 = centres[j], centres[j + 1], centres[j + 2], centres[j + 3]
+            b0, b1, b2, b3 = beta[j + 1], beta[j + 2], beta[j + 3], beta[j + 4]
+            for i in range(len(out)):
+                out[i] += b0 * (x0[i] - c0) + b1 * (x1[i] - c1) + b2 * (x2[i] - c2) + b3 * (x3[i] - c3)
+        for j in range(in_fours, len(dense)):
             x, centre, slope = dense[j, start:stop], centres[j], beta[1 + j]
             for i in range(len(out)):
                 out[i] += slope * (x[i] - centre)
@@ -39,32 +46,30 @@ def cross_products(
 ) -> tuple[Array, Array, Array]:
     """XᵀWX, as the lower triangle of its first `narrow` columns and as its diagonal; and Xᵀ`score`."""
     d, n, valued = 1 + len(dense), dense.shape[1], len(values)
-    x, wx = _aligned_tile(d + 1), _aligned_tile(d + 1)  # The last row of `wx` is the score.
-    x[0] = 1.0
+    x, wx = _aligned_tile(d + 1), _aligned_tile(4)
     gram, diagonal = np.zeros((width, narrow)), np.zeros(width)
-    among_dense, by_cell = np.zeros((len(x), len(x))), np.zeros((width, d + 1))
+    among_dense, by_cell = np.zeros((len(x), len(x))), np.zeros((width, d + 1))  # Column d is for the score.
     lows, sizes = _few_levels(cells[valued:])
     joined = range(valued, valued + len(sizes))
     by_combination, combination = np.zeros((sizes.prod(), d + 1)), np.empty(_TILE, np.uint32)
     for start in range(0, n, _TILE):
         stop = min(start + _TILE, n)
         w, m = weight[start:stop], stop - start
-        _load_tile(dense, centres, start, w, score[start:stop], x, wx)
-        for a in range(0, d, 4):
-            for b in range(0, a + 1, 4):
-                _add_four_by_four(wx, a, x, b, m, among_dense)
-        if d % 4 == 0:
-            for b in range(d):
-                among_dense[d, b] += _dot(wx[d], x[b], m)
-        if len(joined):
-            _combine(cells, joined.start, lows, sizes, start, combination[:m])
-            _scatter(wx, combination[:m], x[0], by_combination)
+        _load_tile(dense, centres, start, m, x)
+        _combine(cells, valued, lows, sizes, start, combination[:m])
+        for a in range(0, d + 1, 4):
+            _weigh_four(x, a, d, w, score[start:stop], wx)
+            for b in range(0, min(a + 1, d), 4):
+                _add_four_by_four(wx, x, b, m, among_dense[a:])
+            if len(joined):
+                _scatter(wx, combination[:m], x[0], by_combination[:, a:])
+            for s in range(len(cells)):
+                if s not in joined:
+                    _scatter(wx, cells[s, start:stop], values[s, start:] if s < valued else x[0], by_cell[:, a:])
         for s in range(len(cells)):
-            cell, value = cells[s, start:stop], values[s, start:stop] if s < valued else x[0]
-            if s not in joined:
-                _scatter(wx, cell, value, by_cell)
+            cell, value = cells[s, start:stop], values[s, start:] if s < valued else x[0]
             for t in range(s + 1 if s < valued else valued if s in joined else s):
-                other_value = values[t, start:stop] if t < valued else x[0]
+                other_value = values[t, start:] if t < valued else x[0]
                 _scatter_pair(cell, value, cells[t, start:stop], other_value, w, gram, diagonal)
     _split_combinations(by_combination, lows, sizes, by_cell, gram)
     for a in range(width):
@@ -87,39 +92,39 @@ def _aligned_tile(rows: int) -> Array:
 
 
 @kernel
-def _load_tile(dense: Array, centres: Array, start: int, w: Array, score: Array, x: Array, wx: Array) -> None:
-    first, last = wx[0], wx[len(dense) + 1]
-    for i in range(len(w)):
-        first[i], last[i] = w[i], score[i]
-    for j in range(len(dense)):
-        column, centre, plain, weighted = dense[j, start:], centres[j], x[j + 1], wx[j + 1]
-        for i in range(len(w)):
-            plain[i] = column[i] - centre
-            weighted[i] = w[i] * plain[i]
-
-
-@kernel
-def _dot(one: Array, other: Array, m: int) -> float:
-    total = 0.0
+def _load_tile(dense: Array, centres: Array, start: int, m: int, x: Array) -> None:
+    """The constant and the centred dense columns, for m rows."""
     for i in range(m):
-        total += one[i] * other[i]
-    return total
+        x[0, i] = 1.0
+    for j in range(len(dense)):
+        column, centre, plain = dense[j, start:], centres[j], x[j + 1]
+        for i in range(m):
+            plain[i] = column[i] - centre
 
 
 @kernel
-def _add_four_by_four(left: Array, a: int, right: Array, b: int, m: int, out: Array) -> None:
+def _weigh_four(x: Array, a: int, d: int, w: Array, score: Array, wx: Array) -> None:
+    """Four columns from `a`, times the weights. The score follows the last of the d columns."""
+    for k in range(min(4, d + 1 - a)):
+        column, factor, weighted = x[a + k] if a + k < d else x[0], w if a + k < d else score, wx[k]
+        for i in range(len(w)):
+            weighted[i] = factor[i] * column[i]
+
+
+@kernel
+def _add_four_by_four(left: Array, right: Array, b: int, m: int, out: Array) -> None:
     """Sixteen dot products at once, so that each number loaded is used four times."""
-    l0, l1, l2, l3 = left[a], left[a + 1], left[a + 2], left[a + 3]
+    l0, l1, l2, l3 = left[0], left[1], left[2], left[3]
     r0, r1, r2, r3 = right[b], right[b + 1], right[b + 2], right[b + 3]
     s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
     for i in range(m):
         r = (r0[i], r1[i], r2[i], r3[i])
         s0, s1, s2, s3 = _plus(s0, l0[i], r), _plus(s1, l1[i], r), _plus(s2, l2[i], r), _plus(s3, l3[i], r)
     for k in range(4):
-        out[a, b + k] += s0[k]
-        out[a + 1, b + k] += s1[k]
-        out[a + 2, b + k] += s2[k]
-        out[a + 3, b + k] += s3[k]
+        out[0, b + k] += s0[k]
+        out[1, b + k] += s1[k]
+        out[2, b + k] += s2[k]
+        out[3, b + k] += s3[k]
 
 
 _Four = tuple[float, float, float, float]
@@ -132,25 +137,17 @@ def _plus(s: _Four, factor: float, r: _Four) -> _Four:
 
 @kernel
 def _scatter(wx: Array, cell: Cells, value: Array, sums: Array) -> None:
-    """Add each row of the tile to its cell's sums. Several columns a time, so that repeats of a cell overlap."""
-    a, k = 0, sums.shape[1]
-    while k - a >= 2:
-        four = k - a >= 4
-        x0, x1, x2, x3 = wx[a], wx[a + 1], wx[a + 2], wx[a + 3]
-        out, three = sums[:, a:], k - a >= 3
-        for i in range(len(cell)):
-            c, v = cell[i], value[i]
-            out[c, 0] += v * x0[i]
-            out[c, 1] += v * x1[i]
-            if three:
-                out[c, 2] += v * x2[i]
-            if four:
-                out[c, 3] += v * x3[i]
-        a += 4
-    if a < k:
-        last, out = wx[a], sums[:, a:]
-        for i in range(len(cell)):
-            out[cell[i], 0] += value[i] * last[i]
+    """Add up to four columns to each row's cell. They go together, so that repeats of a cell overlap."""
+    x0, x1, x2, x3, count = wx[0], wx[1], wx[2], wx[3], sums.shape[1]
+    for i in range(len(cell)):
+        c, v = cell[i], value[i]
+        sums[c, 0] += v * x0[i]
+        if count > 1:
+            sums[c, 1] += v * x1[i]
+        if count > 2:
+            sums[c, 2] += v * x2[i]
+        if count > 3:
+            sums[c, 3] += v * x3[i]
 
 
 @kernel
@@ -189,7 +186,8 @@ def _few_levels(cells: Cells) -> tuple[Cells, Cells]:
 
 @kernel
 def _combine(cells: Cells, first: int, lows: Cells, sizes: Cells, start: int, combination: Cells) -> None:
-    combination[:] = 0
+    for i in range(len(combination)):
+        combination[i] = 0
     for s in range(len(sizes) - 1, -1, -1):
         cell, low, size = cells[first + s, start:], lows[s], sizes[s]
         for i in range(len(combination)):
@@ -239,14 +237,11 @@ def quadratic_forms(dense: Array, centres: Array, cells: Cells, values: Array, f
     for j in range(d):
         for k in range(len(weights)):
             slopes[k, j] = factor[j, k]
-    x[0], projected, combination = 1.0, np.empty(_TILE), np.empty(_TILE, np.uint32)
+    projected, combination = np.empty(_TILE), np.empty(_TILE, np.uint32)
     for start in range(0, n, _TILE):
         form = forms[start : start + _TILE]
         m = len(form)
-        for j in range(d - 1):
-            column, centre, plain = dense[j, start:], centres[j], x[j + 1]
-            for i in range(m):
-                plain[i] = column[i] - centre
+        _load_tile(dense, centres, start, m, x)
         _combine(cells, valued, lows, sizes, start, combination[:m])
         for k in range(len(weights)):
             for i in range(m):

@@ -1,6 +1,6 @@
 """Which rows a fit uses: the filter comes first, then missing values, then weights of zero."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +37,11 @@ def needed_columns(plan: Plan) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def missing_cells(frame: Frame, names: Iterable[str]) -> dict[str, Mask]:
-    return {name: missing for name in names if (missing := frame.column(name).missing()) is not None}
+def missing_cells(frame: Frame, names: Collection[str]) -> dict[str, Mask]:
+    start = frame.partition.start  # Blocks take the columns in different orders, so threads convert different ones.
+    order = sorted(names, key=lambda name: hash((name, start))) if start else names
+    found = {name: missing for name in order if (missing := frame.column(name).missing()) is not None}
+    return {name: found[name] for name in names if name in found} if found else found
 
 
 def select_rows(partition: Partition, plan: Plan, needed: list[str]) -> Selection:

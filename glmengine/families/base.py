@@ -108,7 +108,7 @@ class PositiveFamily(Family, frozen=True):
 
     def derivatives(self, y: Array, mean: PositiveMean, observed: bool) -> Derivatives:
         precision, elasticity = self.variance_shape(mean)
-        gain = precision * mean.rise
+        gain = scaled(precision, mean.rise)
         score = scaled(y - mean.value, gain)
         expected = scaled(scaled(mean.value, gain), mean.rise)
         if not observed:

@@ -38,8 +38,9 @@ class Scope(NamedTuple):
 
     def finite(self, node: Node) -> Array:
         """A numeric variable of the model: every value must be finite."""
-        values = self._as_numbers(self.value(node), node)
-        if not np.isfinite(values).all():
+        column = self.value(node)
+        values = self._as_numbers(column, node)
+        if not (column.is_sound or np.isfinite(values).all()):
             self.reject(node, ~np.isfinite(np.atleast_2d(values).sum(axis=0)), "is not a finite number")
         return values
 

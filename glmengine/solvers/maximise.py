@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
 from glmengine.numerics import Array
 from glmengine.solvers.boundary import follow_barrier, is_near_edge
@@ -13,23 +14,17 @@ from glmengine.solvers.newton import AtEdge, climb, improve_basis, may_be_at_lim
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 from glmengine.solvers.rank import TOLERANCE, raw_squares
 from glmengine.solvers.separation import Unbounded
-from glmengine.solvers.start import first_point, from_coefficients, from_mean, from_response, regress
+from glmengine.solvers.start import Guess, first_point, from_coefficients, from_mean, from_response, regress
 
 _FEW_ROWS = 2_000  # Up to here a likelihood that may have several peaks is climbed from several sides.
+_MANY_ROWS = 30_000
 
 
 def maximise(problem: Problem, near: Array | None = None) -> Point:
     """The maximum, with accurate expected information. `near` is a raw beta to start from, such as a larger model's."""
     likelihood = problem.likelihood
     guess = from_response(problem) if near is None or likelihood.edges else from_coefficients(near)
-    information = regress(problem, guess)
-    if not _clearly_independent(problem, information) and len(
-        (aliased := problem.dependencies(problem.blocks)).columns
-    ):
-        problem = problem.with_columns(problem.columns[~np.isin(problem.columns, aliased.columns)])
-        problem = problem._replace(aliased=aliased)
-        information = regress(problem, guess)
-
+    problem, information = _of_full_rank(problem, guess, may_sample=near is None and not likelihood.edges)
     one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > _FEW_ROWS
     ends: list[Point | Unbounded] = []
     failure = None
@@ -61,6 +56,29 @@ def refit(point: Point, problem: Problem) -> Point:
         if start:
             return _finish(climb(start, problem.likelihood))
     return _ascend(first_point(problem, regress(problem, from_response(problem))))
+
+
+def _of_full_rank(problem: Problem, guess: Guess, may_sample: bool) -> tuple[Problem, Information]:
+    """The problem without its dependent columns, and the equations for its start."""
+    if may_sample and problem.totals.n_rows > max(_MANY_ROWS, 2500 * problem.basis.size):
+        # A sample gives as good a start, and columns that are independent in it are so in the whole.
+        information = regress(problem._replace(blocks=problem.blocks.map(_an_eighth)), guess)
+        if _clearly_independent(problem, information):
+            return problem, information
+    information = regress(problem, guess)
+    if _clearly_independent(problem, information):
+        return problem, information
+    aliased = problem.dependencies(problem.blocks)
+    if not len(aliased.columns):
+        return problem, information
+    problem = problem.with_columns(problem.columns[~np.isin(problem.columns, aliased.columns)])
+    return problem._replace(aliased=aliased), regress(problem, guess)
+
+
+def _an_eighth(block: Block) -> Block:
+    """Short runs from all through the block, as its rows may be sorted."""
+    starts = np.arange(0, block.matrix.n_rows - 15, 127)
+    return block.take((starts[:, None] + np.arange(16)).ravel())
 
 
 def _clearly_independent(problem: Problem, information: Information) -> bool:
