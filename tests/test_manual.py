@@ -19,7 +19,9 @@ STRICT_CURL = """curl() { command curl --noproxy '*' --fail-with-body "$@"; }\n"
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if f"```{language}\n" in page.read_text(encoding="utf-8")]
+    return [
+        pytest.param(page, id=page.name) for page in PAGES if f"```{language}\n" in page.read_text(encoding="utf-8")
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,9 @@ def run_page(server, page):
     blocks = re.findall(r"```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(encoding="utf-8"), re.DOTALL)
     script = f"echo '{NEXT}'\n".join(command for command, _ in blocks)
     script = re.sub(r"(http://)?(127\.0\.0\.1|localhost):8000", server.url, script)
-    done = subprocess.run(["bash", "-eo", "pipefail", "-c", STRICT_CURL + script], capture_output=True, encoding="utf-8")
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", STRICT_CURL + script], capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, done.stdout[-500:] + done.stderr
     for printed, (command, shown) in zip(done.stdout.split(NEXT), blocks, strict=True):
         assert not shown or printed.split() == shown.split(), command

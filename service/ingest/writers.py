@@ -51,7 +51,9 @@ def _writer(sink: pa.NativeFile | IO[bytes], schema: pa.Schema, format: Format) 
 def _finite(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pa.types.is_floating(column.type):
         return column
-    return pa.chunked_array([without(chunk, ~np.isfinite(chunk.to_numpy(zero_copy_only=False))) for chunk in column.chunks], column.type)
+    return pa.chunked_array(
+        [without(chunk, ~np.isfinite(chunk.to_numpy(zero_copy_only=False))) for chunk in column.chunks], column.type
+    )
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

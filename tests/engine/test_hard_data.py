@@ -21,7 +21,9 @@ def codes(result):
 
 def assert_fields(got, want, rtol):
     for name, value in want.items():
-        assert getattr(got, name) == (pytest.approx(value, rel=rtol, abs=0) if isinstance(value, float) else value), name
+        assert getattr(got, name) == (pytest.approx(value, rel=rtol, abs=0) if isinstance(value, float) else value), (
+            name
+        )
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -1,4 +1,7 @@
-"""Random formulas and filters, some damaged. Each must fit or be refused: python -m tests.fuzz.fuzz_formulas [SECONDS]"""
+"""Random formulas and filters, some damaged. Each must fit or be refused.
+
+python -m tests.fuzz.fuzz_formulas [SECONDS]
+"""
 
 import random
 import sys
@@ -70,7 +73,8 @@ def expression(rng, depth):
     if depth == 0 or kind < 0.35:
         return rng.choice(NAMES if rng.random() < 0.8 else CONSTANTS)
     if kind < 0.55:
-        return f"({rng.choice(['', '', '-', '!'])}{expression(rng, depth - 1)} {rng.choice(OPERATORS)} {expression(rng, depth - 1)})"
+        sign = rng.choice(["", "", "-", "!"])
+        return f"({sign}{expression(rng, depth - 1)} {rng.choice(OPERATORS)} {expression(rng, depth - 1)})"
     options = [
         rng.choice(["", f"{rng.choice(KEYWORDS)} = "]) + rng.choice(CONSTANTS)
         for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))

@@ -76,11 +76,9 @@ def is_interior(problem, answer):
     if "binomial" in options["family"].split("_")[0]:
         return mu.min() > 1e-8 and mu.max() < 1 - 1e-8
     size = np.abs(problem["columns"]["y"]).mean()
-    return (
-        options["link"] == "identity"
-        and options["family"] == "gaussian"
-        or 1e-7 * size < np.abs(mu).min() <= np.abs(mu).max() < 1e7 * size
-    )
+    if (options["family"], options["link"]) == ("gaussian", "identity"):
+        return True
+    return 1e-7 * size < np.abs(mu).min() <= np.abs(mu).max() < 1e7 * size
 
 
 def judge(problem, answer, fit=glmengine.fit):
@@ -111,7 +109,8 @@ def judge(problem, answer, fit=glmengine.fit):
     if not mine >= theirs - 1e-9 * size:
         return f"FAULT: log-likelihood {mine} is below R's {theirs}"
     if not interior:
-        return f"at least as likely as R's unfinished fit ({min(codes & {'boundary', 'separation', 'theta_unbounded'}, default='interior')})"
+        kind = min(codes & {"boundary", "separation", "theta_unbounded"}, default="interior")
+        return f"at least as likely as R's unfinished fit ({kind})"
     if mine > theirs + 1e-7 * size:
         return "higher than R's local maximum"
     differing = [name for name, agrees in _agreements(ours, answer, codes) if not agrees]
