@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 from time import monotonic, sleep
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import cloudpickle
@@ -147,7 +147,7 @@ class _Run:
         deadline = monotonic() + self.executor.patience
         while True:
             with self._client() as client:
-                if threads := client.nthreads():
+                if threads := client.nthreads(callback_timeout=self.executor.patience):
                     return dict(sorted(threads.items()))
             self.checkpoint()
             if monotonic() > deadline:
@@ -197,7 +197,7 @@ class _Run:
 
 
 @dataclass
-class _DaskShards(Generic[T]):
+class _DaskShards(Shards[T]):
     run: _Run
     lineage: _Lineage
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 from weakref import ref
 
 import numpy as np
@@ -91,7 +91,7 @@ class _Run:
 
 
 @dataclass(slots=True)
-class _LocalShards(Generic[T]):
+class _LocalShards(Shards[T]):
     run: _Run
     item: Callable[[int], T]
 
@@ -123,7 +123,7 @@ class _LocalShards(Generic[T]):
 
 
 @dataclass(slots=True)
-class _Single(Generic[T]):
+class _Single(Shards[T]):
     """A table of one block, which is always kept."""
 
     item: Callable[[], T]

@@ -86,7 +86,7 @@ def test_tables_and_comparisons_are_the_same_to_the_last_digit(both):
             return glmengine.Result(fit(table, runtime, options), table, runtime)
 
         small, large = result({**POISSON, "formula": "count ~ x + z + region"}), result(POISSON)
-        return small.rating_table(), small.compare(large), result(LOGIT).compare_links()
+        return small.rating_table(), small.compare(large), result(LOGIT).compare_links(["logit", "probit"])
 
     both(compare)
 
