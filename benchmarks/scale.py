@@ -5,12 +5,13 @@ python -m benchmarks.scale service FOLDER     # the same rows uploaded, fitted a
 python -m benchmarks.scale dask FOLDER        # one Dask worker and two, and the bytes of a pass
 python -m benchmarks.scale peer FOLDER --python PYTHON    # beside dask-glm, which PYTHON has installed
 
-The tables are written to FOLDER once: 5 GB for 100 million rows. A fit spills 8 GB more while it runs.
+The tables are written to FOLDER once: 4 GB for 100 million rows. A fit spills 8 GB more while it runs.
 """
 
 import argparse
 import json
 import multiprocessing
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -134,7 +135,9 @@ def dask(folder: Path, sizes: list[int], _: str) -> None:
 
 
 def peer(folder: Path, sizes: list[int], python: str) -> None:
-    for millions in sizes or [4]:
+    # The peer's workers get the allocator's settings that ours give themselves.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(64 * 2**20), MALLOC_MMAP_THRESHOLD_=str(32 * 2**20))
+    for millions in sizes or [10]:
         path = table_file(folder, millions)
         ours, model = on_dask(folder, path, 2)
         with tempfile.TemporaryDirectory(dir=folder) as home, Cluster(home, 2, python, "8GiB") as cluster:

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from dask_glm import algorithms
 from distributed import Client, wait
 
-# Its quickest settings that come within a thousandth of a standard error. Newton's method needs no scaled columns.
-SOLVERS = {"newton": {"tol": 1e-2, "normalize": False}, "lbfgs": {"tol": 1e-2, "max_iter": 500}}
+# The loosest tolerance at which Newton's method is as exact as we are. It is quicker without scaled columns.
+SOLVERS = {"newton": {"tol": 1e-3, "normalize": False}, "lbfgs": {"tol": 1e-2, "max_iter": 500}}
 
 
 def design(path, group, numbers, levels):

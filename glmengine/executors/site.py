@@ -1,6 +1,8 @@
 """The Dask worker's side of a run: a range of partitions, and what is kept of them."""
 
+import ctypes
 import pickle
+import platform
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,6 +28,7 @@ class Forgotten(Exception):
 
 class Site:
     def __init__(self, partitions: bytes) -> None:
+        _reuse_freed_memory()
         self._pickled = partitions
         self._partitions: dict[int, Partition] = pickle.loads(partitions)
         self._shelves: dict[int, Shelf] = {}
@@ -74,6 +77,15 @@ class Site:
 
 def _then(item: _Item, function: Callable[[Any], Any]) -> _Item:
     return lambda index: function(item(index))
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Dask has glibc hand each freed array back to the system, and a pass then spends half its time on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 64 * 2**20)  # Both are where glibc's own adjustment would end up.
+        libc.mallopt(mmap_threshold, 32 * 2**20)
 
 
 @cache
