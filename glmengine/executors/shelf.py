@@ -72,17 +72,21 @@ class Shelf:
 class _Place(NamedTuple):
     outline: bytes
     """The item's pickle, without its arrays and its partition."""
+    descriptor: int
     offset: int
     sizes: list[int]
 
 
 class _Spill:
-    """The system reclaims a file without a name however the process ends, and no other process can open it."""
+    """The system reclaims a file without a name however the process ends, and no other process can open it.
+
+    Each thread writes a file of its own, since writers of one file wait for each other.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.places: dict[int, _Place] = {}
-        self._folder, self._lock = folder, threading.Lock()
-        self._descriptor, self._end = -1, 0
+        self._folder = folder
+        self._ends: dict[int, tuple[int, int]] = {}
 
     def write(self, index: int, item: Any, partition: Partition) -> None:
         outline, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
@@ -93,30 +97,31 @@ class _Spill:
         sizes = [len(array) for array in arrays]
         if shutil.disk_usage(self._folder).free - sum(sizes) < SPARE_DISK:
             return
-        offset = self._allot(sum(sizes))
+        descriptor, offset = self._allot(sum(sizes))
         starts = accumulate(sizes, initial=offset)
-        if [os.pwrite(self._descriptor, array, next(starts)) for array in arrays] == sizes:
-            self.places[index] = _Place(outline.getvalue(), offset, sizes)
+        if [os.pwrite(descriptor, array, next(starts)) for array in arrays] == sizes:
+            self.places[index] = _Place(outline.getvalue(), descriptor, offset, sizes)
 
     def read(self, index: int, partition: Partition) -> Any:
         # Not a memory map, whose pages would count as the process's memory.
-        outline, offset, sizes = self.places[index]
+        outline, descriptor, offset, sizes = self.places[index]
         arrays = [np.empty(size, np.uint8) for size in sizes]
         for array, (start, stop) in zip(arrays, pairwise(accumulate(sizes, initial=offset)), strict=True):
-            if os.preadv(self._descriptor, [array.data], start) != stop - start:
+            if os.preadv(descriptor, [array.data], start) != stop - start:
                 raise OSError("A temporary file was cut short.")
         unpickler = _Unpickler(io.BytesIO(outline), buffers=arrays)
         unpickler.partition = partition
         return unpickler.load()
 
-    def _allot(self, size: int) -> int:
-        with self._lock:
-            if self._descriptor < 0:
-                file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
-                weakref.finalize(self, file.close)
-                self._descriptor = file.fileno()
-            self._end += size
-            return self._end - size
+    def _allot(self, size: int) -> tuple[int, int]:
+        """This thread's file, and a place in it."""
+        if (thread := threading.get_ident()) not in self._ends:
+            file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            self._ends[thread] = file.fileno(), 0
+        descriptor, offset = self._ends[thread]
+        self._ends[thread] = descriptor, offset + size
+        return descriptor, offset
 
 
 class _Pickler(pickle.Pickler):

@@ -48,7 +48,7 @@ def test_a_model_is_the_same_from_memory_from_disk_and_from_dask(start, tmp_path
     assert all(after[worker] > before[worker] for worker in before)
 
 
-def test_dask_workers_read_from_s3(start, tmp_path, cluster, shared):
+def test_dask_workers_read_from_s3(shared, start, tmp_path, cluster):
     file = table_file(0, 30_000)
     client = start(data_dir=tmp_path / "dask", stream_bytes=1000, dask_scheduler=cluster.address, **shared)
     assert answers(client, file) == answers(start(), file)
