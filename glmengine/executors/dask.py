@@ -96,9 +96,6 @@ class _Run:
         self.connection: Client | None = None
         self.keeps, self.numbers = WeakValueDictionary[int, _Keep](), count()
 
-    def __reduce__(self) -> str:
-        raise TypeError("A function of blocks must not close over a run or its shards.")
-
     def branches(self, lineage: _Lineage, functions: object) -> list[Branch]:
         """One pass. If several ranges fail, the error is that of the earliest rows, as on one machine."""
         work = _dumps(functions)
@@ -200,6 +197,10 @@ class _Run:
 class _DaskShards(Shards[T]):
     run: _Run
     lineage: _Lineage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function may close over a record that holds shards. They stay behind, as a worker starts no passes."""
+        return object, ()
 
     def map(self, function: Callable[[T], U]) -> Shards[U]:
         return _DaskShards(self.run, (*self.lineage, function))
