@@ -33,12 +33,12 @@ def answers(client, file):
     dataset = ok(client.post("/v1/datasets", content=file))["id"]
     model = fit(client, {"dataset_id": dataset, **FIT})
     path = f"/v1/models/{model['id']}"
-    analyses = [client.post(f"{path}/anova", json={}), client.get(f"{path}/residuals?offset=20000&limit=3")]
+    analyses = [client.post(f"{path}/anova", json={}), client.get(f"{path}/residuals?offset=40000&limit=3")]
     return {**model, "created_at": None}, [ok(reply) for reply in analyses]
 
 
 def test_a_model_is_the_same_from_memory_from_disk_and_from_dask(start, tmp_path, cluster, dask):
-    file = table_file(0, 30_000)
+    file = table_file(0, 70_000)
     expected = answers(start(), file)
     assert answers(start(data_dir=tmp_path / "disk", stream_bytes=1000), file) == expected
     client = start(data_dir=tmp_path / "dask", stream_bytes=1000, dask_scheduler=cluster.address)
@@ -49,7 +49,7 @@ def test_a_model_is_the_same_from_memory_from_disk_and_from_dask(start, tmp_path
 
 
 def test_dask_workers_read_from_s3(shared, start, tmp_path, cluster):
-    file = table_file(0, 30_000)
+    file = table_file(0, 70_000)
     client = start(data_dir=tmp_path / "dask", stream_bytes=1000, dask_scheduler=cluster.address, **shared)
     assert answers(client, file) == answers(start(), file)
 
@@ -57,15 +57,15 @@ def test_dask_workers_read_from_s3(shared, start, tmp_path, cluster):
 @pytest.mark.parametrize("format", READERS)
 def test_bulk_predictions_stream(start, tmp_path, monkeypatch, format):
     monkeypatch.setattr(predictions, "BLOCKS_AT_ONCE", 1)
-    file, whole, streaming = table_file(0, 30_000), start(), start(stream_bytes=1000)
+    file, whole, streaming = table_file(0, 70_000), start(), start(stream_bytes=1000)
     dataset = ok(whole.post("/v1/datasets", content=file))["id"]
     path = f"/v1/models/{fit(whole, {'dataset_id': dataset, **FIT})['id']}/predict/bulk?format={format}"
     replies = [whole.post(path, content=file), streaming.post(path, content=file)]
     replies.append(streaming.post(f"{path}&dataset_id={dataset}"))
     expected, *streamed = (READERS[format](io.BytesIO(reply.raise_for_status().content)) for reply in replies)
-    assert len(expected) == 30_000 and [table.to_pydict() for table in streamed] == [expected.to_pydict()] * 2
+    assert len(expected) == 70_000 and [table.to_pydict() for table in streamed] == [expected.to_pydict()] * 2
     late = streaming.post(path, content=file + b"1,0,0,new\n")
-    assert (*refusal(late), late.json()["row"]) == (422, "unknown_level", 30_001)
+    assert (*refusal(late), late.json()["row"]) == (422, "unknown_level", 70_001)
     assert not list((tmp_path / "data/spool").iterdir())
 
 
