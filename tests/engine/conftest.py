@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,9 @@ import glmengine
 from glmengine import LocalExecutor, Result, Runtime, Spec, Table
 from tests.scale.support import on_disk
 
+DASK_FITS = 20
+"""A pass on Dask takes some 25 ms, so a test that makes more fits than this makes the rest from Parquet here."""
+
 
 @pytest.fixture(params=["one block", "threads", "nothing kept", "parquet", "dask"])
 def fit(request, tmp_path):
@@ -13,13 +18,11 @@ def fit(request, tmp_path):
     kind = request.param
     if kind == "one block":
         return glmengine.fit
-    if kind == "dask":
-        runtime = Runtime(request.getfixturevalue("dask"))
-    else:
-        runtime = Runtime(LocalExecutor(2) if kind == "threads" else LocalExecutor(1, keep_bytes=-(2**40)))
+    here = Runtime(LocalExecutor(2) if kind == "threads" else LocalExecutor(1, keep_bytes=-(2**40)))
+    remote = repeat(Runtime(request.getfixturevalue("dask")), DASK_FITS) if kind == "dask" else iter(())
 
     def in_blocks(formula, frame, **options):
-        block_rows = max(2, len(frame) // 3)
+        runtime, block_rows = next(remote, here), max(2, len(frame) // 3)
         table = Table.from_pandas(frame, block_rows)
         if kind in ("parquet", "dask"):
             table = on_disk(frame, tmp_path, block_rows)
