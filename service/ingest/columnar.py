@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from glmengine.errors import GlmError, quoted
-from service.ingest.cells import Cells, mask, without
+from service.ingest.cells import Cells, without
 from service.ingest.dates import TIMESTAMP
 from service.ingest.evidence import TEXT
 from service.ingest.ipc import check_sizes
@@ -151,7 +152,7 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
     if kinds.is_boolean(type):
         return column
     values = column.cast(pa.float64())
-    return without(values, mask(pc.is_nan(values)))
+    return without(values, np.isnan(values.to_numpy(zero_copy_only=False)))
 
 
 def _timestamps(name: str, column: pa.Array) -> pa.Array:
