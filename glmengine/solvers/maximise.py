@@ -95,7 +95,7 @@ def _clearly_independent(problem: Problem, information: Information) -> bool:
 def _starts(problem: Problem, information: Information) -> Iterator[Point]:
     yield (first := first_point(problem, information))
     with contextlib.suppress(GlmError):
-        yield first_point(problem, regress(problem, from_mean(problem)))
+        yield first_point(problem, regress(problem, from_mean(problem), step=0.0))
     with contextlib.suppress(GlmError):  # Undamped scoring, as in R, can leap a valley that a line search would not.
         point = visit(problem, problem.likelihood, first.gamma, observed=False)
         for _ in range(12):

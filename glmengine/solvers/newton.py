@@ -7,6 +7,7 @@ import numpy as np
 from glmengine.design.blocks import Block
 from glmengine.likelihood import Objective
 from glmengine.numerics import Array, larger
+from glmengine.passes import Sums
 from glmengine.solvers.problem import Point, Problem, not_converged, settle, visit
 from glmengine.solvers.rank import residual_columns
 from glmengine.solvers.separation import set_aside_separated
@@ -17,6 +18,7 @@ PRECISION = 1e-15
 _MOST_ITERATIONS = 300
 _MOST_BLOCKED = 6
 _SHARE_OF_ROOM = 0.9
+_FAR_OFF = 100
 
 
 class AtEdge(Exception):
@@ -26,7 +28,7 @@ class AtEdge(Exception):
 def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool = False) -> Point:
     """Iterate to the maximum, or until the decrement is below `enough`. Unless `patient`, it may raise `AtEdge`."""
     problem, done = point.problem, point.iterations
-    size, history, blocked = point.size(), [math.inf], 0
+    history, blocked, polishing = [math.inf], 0, False
     # Under a negative power the deviance falls so slowly that the coefficients would cancel before it was small.
     look_early = enough or (problem.likelihood.link.power or 0) < 0
     next_look = math.inf if look_early else 1e-2 * point.sums.deviance / problem.totals.n_obs
@@ -34,8 +36,8 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
         problem.run.report("fitting", iteration, point.deviance)
         if point.factor.least_pivot < 1e-11:
             point = improve_basis(point, objective)
-        dispersion = max(point.sums.deviance, 0.0) / problem.totals.n_obs
-        tolerance = enough or PRECISION * dispersion + 1e-30 * size
+        size, dispersion = point.size(), max(point.sums.deviance, 0.0) / problem.totals.n_obs
+        tolerance = enough or (0.0 if polishing else PRECISION * dispersion) + 1e-30 * size
         decrement = point.decrement
         stalled = history[-1] <= decrement <= max(1e-9 * dispersion, 1e-20 * size, 1e3 * enough)
         # The ratio of two decrements is about the relative change that the next step would make in the information.
@@ -48,7 +50,9 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
             if rest := set_aside_separated(point, 100 * decrement + 1e-14 * dispersion):
                 point, problem, history = _resume(rest, point, objective), rest, [math.inf]
                 continue
-        if converged:
+        if converged and not (polishing or enough or stalled) and _hides_small_rows(point):
+            polishing = True
+        elif converged:
             return point._replace(iterations=iteration)
 
         # If the next point should be the last, have its pass give the information that standard errors need.
@@ -66,6 +70,12 @@ def may_be_at_limit(point: Point) -> bool:
     return point.sums.least_pearson <= 100 * point.decrement or point.factor.least_pivot < 1e-9
 
 
+def _hides_small_rows(point: Point) -> bool:
+    """Beside a dispersion that large rows set, the whole error of small ones can be a sliver of a standard error."""
+    likelihood = point.problem.likelihood
+    return likelihood.family.estimates_dispersion and not likelihood.edges and may_be_at_limit(point)
+
+
 def _is_linear(history: list[float]) -> bool:
     """Near a finite maximum the decrement is squared at each step; on the way to infinity it only shrinks."""
     return len(history) > 5 and all(history[-k] > 0.05 * history[-k - 1] for k in (1, 2, 3))
@@ -80,6 +90,8 @@ def _line_search(point: Point, objective: Objective, size: float, observed: bool
         gamma = point.gamma + length * point.step
         sums = problem.sums(gamma, objective, observed)
         if sums and sums.deviance <= deviance - 0.1 * length * point.decrement + rounding:
+            if not attempt and point.decrement > 0.1 * deviance > _FAR_OFF * problem.response_size():
+                gamma, sums = _stretch(point, objective, sums, observed)
             return settle(problem, objective, gamma, sums, observed), blocked
         length /= 2
         if sums is None and not blocked and problem.likelihood.edges:
@@ -87,6 +99,17 @@ def _line_search(point: Point, objective: Objective, size: float, observed: bool
         if attempt == 2:
             length = min(length, _plausible_length(point))
     raise not_converged("no step lowers the deviance")
+
+
+def _stretch(point: Point, objective: Objective, sums: Sums, observed: bool) -> tuple[Array, Sums]:
+    """Far up an exponential, Newton's step lowers the predictor by only 1. So double it for as long as that helps."""
+    length = 1.0
+    while length < 1024:
+        further = point.problem.sums(point.gamma + 2 * length * point.step, objective, observed)
+        if further is None or further.deviance >= sums.deviance:
+            break
+        length, sums = 2 * length, further
+    return point.gamma + length * point.step, sums
 
 
 def _room(point: Point) -> float:

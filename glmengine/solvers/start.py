@@ -10,7 +10,7 @@ from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
 from glmengine.families import Derivatives
 from glmengine.likelihood import Terms
-from glmengine.numerics import Array, Interval, at_counts
+from glmengine.numerics import Array, Interval, at_counts, scaled
 from glmengine.solvers.cholesky import Information
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 
@@ -61,8 +61,8 @@ def typical_predictor(problem: Problem) -> float:
     return float(problem.likelihood.link.link(np.array(typical_mean(problem))))
 
 
-def regress(problem: Problem, guess: Guess) -> Information:
-    """The normal equations of one IRLS step from a guess."""
+def regress(problem: Problem, guess: Guess, step: float = 1.0) -> Information:
+    """The normal equations of one IRLS step from a guess; with a `step` of 0, of the guess itself."""
     basis, likelihood = problem.basis, problem.likelihood
 
     def sums(block: Block) -> passes.Sums | None:
@@ -71,7 +71,7 @@ def regress(problem: Problem, guess: Guess) -> Information:
             return None
         mean = likelihood.family.mean(likelihood.link, eta)
         score, weight, _ = likelihood.family.derivatives(block.response.y, mean, False)
-        working = Derivatives(score + weight * (eta - block.offset), weight, weight)
+        working = Derivatives(scaled(score, step) + weight * (eta - block.offset), weight, weight)
         return passes.sum_terms(basis.apply(block.matrix), (weight, working), block.response.weight)
 
     found = problem.blocks.reduce(sums, passes.merge_sums)
@@ -103,10 +103,11 @@ def _move_inside(problem: Problem, gamma: Array) -> Point:
     """Pull the predictors within range, aiming well inside at first and then ever nearer the ends."""
     typical = abs(typical_predictor(problem)) or 1.0
     lower, upper = problem.likelihood.predictors
-    for margin in min(typical, upper - lower) * np.array([0.25, 1e-2, 1e-4, 1e-7]):
-        # Where the range has no ends, the start failed by overflowing.
-        ends = (lower + margin, upper - margin) if problem.likelihood.edges else (-typical - 10, typical + 10)
-        outside = _Outside(Interval(*ends))
+    margins = min(typical, upper - lower) * np.array([0.25, 1e-2, 1e-4, 1e-7])
+    targets = [Interval(lower + margin, upper - margin) for margin in margins]
+    if not problem.likelihood.edges:  # Then the start failed by overflowing.
+        targets = [Interval(-typical - 10, typical + 10), Interval(-np.inf, typical + 10)]
+    for outside in map(_Outside, targets):
         point = visit(problem, outside, gamma, observed=False)
         for _ in range(25):
             if point is None:
@@ -116,6 +117,8 @@ def _move_inside(problem: Problem, gamma: Array) -> Point:
             trials = (visit(problem, outside, gamma + point.step / 2**k, observed=False) for k in range(20))
             least = point.sums.deviance * (1 - 1e-6)
             point = next((trial for trial in trials if trial and trial.sums.deviance < least), None)
+    if not problem.likelihood.edges:
+        raise not_converged("the deviance overflows, so the response or the offset is too large for this link")
     raise GlmError(
         "not_converged",
         f"No coefficients give every row a valid mean under the {problem.likelihood.link.name} link. "

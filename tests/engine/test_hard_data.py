@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import glmengine
 from glmengine import GlmError
@@ -177,3 +178,36 @@ def test_responses_of_both_signs_under_the_inverse_link_beat_a_constant_mean(see
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({"x": rng.normal(size=200), "y": rng.normal(0.2 * (-1) ** seed, 1, 200)})
     assert fit("y ~ x", frame, link="inverse").deviance <= np.square(frame.y - frame.y.mean()).sum()
+
+
+@pytest.mark.parametrize("outlier", [60, 99, 999, 99_999])
+@pytest.mark.parametrize("units", [1, 1000])
+def test_an_outlying_predictor_throws_the_start_far_off(outlier, units, fit):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6, outlier], "y": np.array([1, 3, 8, 20, 55, 150, 0]) * 1000 * units})
+    mu = fit("y ~ x", frame, family="poisson").predict(frame)["mean"]
+    assert_allclose([mu.sum(), mu @ frame.x], [frame.y.sum(), frame.y @ frame.x], rtol=1e-9)  # The score equations.
+
+
+@pytest.mark.parametrize("scale", [30, 100, 365])
+def test_an_offset_that_should_have_been_logged(scale, fit):
+    frame = pd.DataFrame(
+        {"x": range(8), "y": [2, 1, 4, 3, 7, 5, 9, 6], "o": scale * np.array([1, 3, 2, 5, 4, 1, 2, 3])}
+    )
+    result = fit("y ~ x", frame, family="poisson", offset="o")
+    mu = result.predict(frame)["mean"]
+    assert_allclose([mu.sum(), mu @ frame.x], [frame.y.sum(), frame.y @ frame.x], rtol=1e-8)
+    null = np.log(frame.y.sum()) + frame.o - special.logsumexp(frame.o)
+    assert result.null_deviance == pytest.approx(2 * frame.y @ (np.log(frame.y) - null))
+
+
+def test_theta_beside_an_outlying_predictor(fit):
+    frame = pd.DataFrame(
+        {"x": [5.3, 5.3, 4, 5.9, 4.4, 2.8, 4, 999], "y": [14383, 18728, 12652, 54670, 2583, 852, 3676, 60]}
+    )
+    result = fit("y ~ x", frame, family="negative_binomial")
+    assert_allclose([*result.estimates, result.theta], [9.66881862, -0.00557401709, 0.941742414], rtol=1e-6)  # glm.nb
+
+
+def test_a_small_group_beside_a_huge_one_is_still_fitted(fit):
+    frame = pd.DataFrame({"g": list("aaaabbbb"), "y": [1, 2, 1, 3, 1e9, 2e9, 1e9, 3e9]})
+    assert_allclose(fit("y ~ g", frame, link="log").estimates, np.log([1.75, 1e9]), rtol=1e-6)
