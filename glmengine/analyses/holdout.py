@@ -8,12 +8,12 @@ from msgspec import structs
 
 from glmengine.analyses.fitted import limiting_mean
 from glmengine.analyses.predict import NewRows, mark_limits
-from glmengine.columns import level_text
 from glmengine.design.blocks import Block, unknown_level
 from glmengine.design.response import read_response
 from glmengine.design.rows import needed_columns, select_rows
 from glmengine.errors import GlmError, quoted
 from glmengine.executors import Shards
+from glmengine.formula.evaluate import level_key
 from glmengine.formula.functions import columns_of, find_column
 from glmengine.formula.syntax import spell
 from glmengine.limits import Limits
@@ -77,8 +77,8 @@ def _score(model: Model, plan: Plan, partition: Partition, strict: bool) -> Scor
 def other_outcomes(model: Model, plan: Plan, block: Block) -> set[str]:
     """Up to three values of a two-valued response that are not the event."""
     column = model.design.scope(block.frame.where(block.response.y == 0)).value(plan.formula.response).categorical()
-    fold = str.casefold if plan.spec.letter_case == "ignore" else str
-    return set(sorted({fold(level_text(column.levels.values[code])) for code in np.unique(column.values)})[:3])
+    present = {level_key(column.levels.values[code], plan.spec.letter_case) for code in np.unique(column.values)}
+    return set(sorted(present)[:3])
 
 
 def check_outcomes(model: Model, plan: Plan, others: set[str]) -> None:

@@ -13,7 +13,7 @@ from glmengine.columns import Level, Levels, level_text
 from glmengine.design.kernels import Cells
 from glmengine.design.matrix import Matrix
 from glmengine.errors import GlmError
-from glmengine.formula.evaluate import LetterCase, Scope
+from glmengine.formula.evaluate import LetterCase, Scope, level_key
 from glmengine.formula.functions import transforms_of
 from glmengine.formula.syntax import Name, Node, parse, spell
 from glmengine.formula.transforms import Polynomial, Spline, Transform
@@ -258,7 +258,7 @@ class _Lookup:
     """From the levels that a column has to those that were fitted."""
 
     def __init__(self, levels: Sequence[Level], letter_case: LetterCase) -> None:
-        self.levels, self.fold = levels, letter_case == "ignore"
+        self.levels, self.letter_case = levels, letter_case
         self.exact = dict(zip(levels, range(len(levels)), strict=True))
         self.spelled: dict[str, int] = {}
         self.latest: tuple[Levels, Indices, bool] | None = None
@@ -276,11 +276,9 @@ class _Lookup:
         return latest[1:]
 
     def _by_spelling(self, level: Level) -> int:
-        self.spelled = self.spelled or {self._spelling(known): code for code, known in enumerate(self.levels)}
-        return self.spelled.get(self._spelling(level), -1)
-
-    def _spelling(self, level: Level) -> str:
-        return level_text(level).casefold() if self.fold else level_text(level)
+        if not self.spelled:
+            self.spelled = {level_key(known, self.letter_case): code for code, known in enumerate(self.levels)}
+        return self.spelled.get(level_key(level, self.letter_case), -1)
 
 
 def check_size(design: Design, block_rows: int, limits: Limits) -> None:

@@ -10,7 +10,7 @@ from glmengine.columns import Column, Level, Levels, level_text
 from glmengine.design.kernels import count_codes
 from glmengine.errors import GlmError, quoted
 from glmengine.executors import Shards
-from glmengine.formula.evaluate import LOOKS_NUMERIC, LetterCase, case_ambiguity
+from glmengine.formula.evaluate import LOOKS_NUMERIC, LetterCase, case_ambiguity, level_key
 from glmengine.numerics import Indices
 from glmengine.table import Partition
 
@@ -71,13 +71,12 @@ def reorder(
     levels: list[Level], name: str, order: list[Level] | None, reference: Level | None, letter_case: LetterCase
 ) -> tuple[Level, ...]:
     if order is not None:
-        fold = str.casefold if letter_case == "ignore" else str
-        places = {fold(str(level)): place for place, level in enumerate(order)}
+        places = {level_key(level, letter_case): place for place, level in enumerate(order)}
         for level in levels:
-            if fold(level_text(level)) not in places:
+            if level_key(level, letter_case) not in places:
                 detail = f"level_order leaves out {quoted(level_text(level))}, a level of {name}. List every level."
                 raise GlmError("invalid_request", detail, name, field="level_order")
-        levels = sorted(levels, key=lambda level: places[fold(level_text(level))])
+        levels = sorted(levels, key=lambda level: places[level_key(level, letter_case)])
     if reference is not None:
         first = find_level(str(reference), levels, name, "reference_levels", letter_case)
         levels = [first, *(level for level in levels if level != first)]

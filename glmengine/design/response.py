@@ -9,7 +9,7 @@ from glmengine.design.levels import LevelCounts, find_level
 from glmengine.errors import GlmError, quoted
 from glmengine.executors import Shards
 from glmengine.families import Response
-from glmengine.formula.evaluate import Scope
+from glmengine.formula.evaluate import Scope, level_key
 from glmengine.formula.functions import columns_of
 from glmengine.formula.syntax import Name, spell
 from glmengine.numerics import Array, Mask, Values
@@ -101,8 +101,8 @@ def _is_event(scope: Scope, plan: Plan, event: Level) -> Array:
         scope.reject(node, missing, "has no value")
     if column.kind != "text":
         return (column.values == event).astype(float)  # type: ignore[no-any-return]
-    fold = str.casefold if plan.spec.letter_case == "ignore" else str
-    matches = [fold(level_text(level)) == fold(level_text(event)) for level in column.levels.values]
+    wanted = level_key(event, scope.letter_case)
+    matches = [level_key(level, scope.letter_case) == wanted for level in column.levels.values]
     return np.array(matches, float).take(column.values)
 
 

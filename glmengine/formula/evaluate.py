@@ -153,7 +153,7 @@ class Scope(NamedTuple):
         return keys
 
     def _key(self, level: Level) -> str:
-        return level_text(level).casefold() if self.letter_case == "ignore" else level_text(level)
+        return level_key(level, self.letter_case)
 
     @staticmethod
     def _check_exact(column: Column, constants: Array, node: Node) -> None:
@@ -186,6 +186,11 @@ class Scope(NamedTuple):
         if values.ndim > 1:
             refuse(f"{quoted(spell(node))} has several columns, so it can only be a term or part of an interaction.")
         return values
+
+
+def level_key(level: Level, letter_case: LetterCase) -> str:
+    """The text by which a level is matched with another."""
+    return level_text(level).casefold() if letter_case == "ignore" else level_text(level)
 
 
 def case_ambiguity(column: str, one: str, other: str) -> GlmError:
