@@ -54,6 +54,10 @@ class Likelihood(NamedTuple):
         mean = self.family.mean(self.link, eta)
         return self.family.deviance(y, mean), self.family.derivatives(y, mean, observed and not self.is_canonical)
 
+    def derivatives(self, y: Array, eta: Array) -> Derivatives:
+        """Each row's score and expected information, at unit weight."""
+        return self.family.derivatives(y, self.family.mean(self.link, eta), observed=False)
+
     def deviance(self, y: Array, eta: Array) -> Array:
         """Each row's deviance: its limit at an end of the range, and infinite beyond."""
         deviance = self.family.deviance(y, self.family.mean(self.link, eta))

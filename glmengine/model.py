@@ -14,8 +14,8 @@ from glmengine.covariance import Covariance
 from glmengine.design.encoding import INTERCEPT, Design, Encoding
 from glmengine.errors import GlmError, Notice
 from glmengine.families import make_family
-from glmengine.formula.functions import checked, transforms_of
-from glmengine.formula.syntax import Call, spell
+from glmengine.formula.functions import checked, transforms_of, unwrapped
+from glmengine.formula.syntax import spell
 from glmengine.formula.transforms import Polynomial, Spline
 from glmengine.likelihood import Likelihood
 from glmengine.limits import DEFAULT_LIMITS, Limits
@@ -45,6 +45,11 @@ class Statistics(Struct, frozen=True):
     variance_power: float | None
     iterations: int
     n_clusters: int | None = None
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that the coefficients use."""
+        return self.n_obs - self.df_residual
 
 
 class Ratio(Struct, frozen=True):
@@ -216,9 +221,7 @@ def _check(model: Model, limits: Limits) -> None:
         require(checked(node, model.inputs) == node, "a variable")
         require(all(spell(call) in encoding.transforms for call in transforms_of(node)), "a transform")
     for variable, node in zip(encoding.variables, design.nodes, strict=True):
-        while isinstance(node, Call) and node.function == "I":
-            node = node.arguments[0]
-        transform = encoding.transforms.get(spell(node))
+        transform = encoding.transforms.get(spell(unwrapped(node)))
         require(variable.basis == (transform.width if isinstance(transform, Polynomial | Spline) else None), "a basis")
     vectors = [model.beta]
     if model.covariance:

@@ -66,6 +66,10 @@ def total(values: Values, n_rows: int) -> float:
     return values * n_rows if isinstance(values, float) else float(values.sum())
 
 
+def per_row(values: Values, n_rows: int) -> Array:
+    return np.full(n_rows, values) if isinstance(values, float) else values
+
+
 def subset(values: Values, rows: Indices | Mask | slice) -> Values:
     return values if isinstance(values, float) else values[rows]
 
@@ -79,9 +83,13 @@ def log_or_zero(values: Array) -> Array:
     return np.asarray(np.log(values + (values == 0)))
 
 
+def are_whole(values: Array) -> Mask:
+    """Which are counts, allowing for a proportion multiplied back by its trials."""
+    return np.asarray(np.abs(values - np.rint(values)) <= 1e-7 * (1 + values))
+
+
 def is_whole(values: Array) -> bool:
-    """Whether these are counts, allowing for a proportion multiplied back by its trials."""
-    return bool((np.abs(values - np.rint(values)) <= 1e-7 * (1 + values)).all())
+    return bool(are_whole(values).all())
 
 
 def at_counts(function: Callable[[Array], Array], counts: Array) -> Array:

@@ -97,7 +97,7 @@ def _deviance_loss(run: Run, model: Model, encoding: Encoding) -> Loss:
     recoded, statistics = encoding.terms != model.encoding.terms, model.statistics
     design = Design(encoding) if recoded else model.design
     problem = Problem.of(run, training_blocks(run, model, design), design, model.likelihood)
-    columns, rank = design.term_columns(), round(statistics.n_obs - statistics.df_residual)
+    columns, rank = design.term_columns(), statistics.rank
     near = None if recoded or model.divergence else model.beta
 
     def loss(absent: frozenset[int]) -> tuple[float, int]:

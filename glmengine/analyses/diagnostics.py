@@ -17,7 +17,7 @@ from glmengine.design.blocks import Block
 from glmengine.executors import Shards
 from glmengine.formula.functions import columns_of
 from glmengine.model import Model
-from glmengine.numerics import Array, finite_or_none
+from glmengine.numerics import Array, finite_or_none, per_row
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Table
 
@@ -103,7 +103,7 @@ def _sums(model: Model, block: Block) -> Array:
 def _free(model: Model, sums: _Sums) -> int:
     """Residual degrees of freedom, leaving out separated rows and the coefficients that they use up."""
     infinite = len(model.divergence.cone.interior) if model.divergence else 0
-    return round(model.statistics.df_residual - model.statistics.n_obs + sums.n_obs + infinite)
+    return round(sums.n_obs - model.statistics.rank + infinite)
 
 
 def _overdispersion(model: Model, sums: _Sums) -> Overdispersion:
@@ -197,11 +197,11 @@ def _hosmer_lemeshow(model: Model, blocks: Shards[Block]) -> tuple[float, int] |
 
     def by_probability(block: Block) -> Tally:
         (y, weight, *_), mean = block.response, limiting_mean(model.likelihood, fitted_predictor(model, block)).value
-        return Tally.of(mean, weight * np.ones(len(y)), weight * y, weight * mean)
+        return Tally.of(mean, per_row(weight, len(y)), weight * y, weight * mean)
 
     tally = blocks.reduce(by_probability)
     trials, actual, expected = tally.bands(10).sums
-    if len(trials) < 3 or len(tally.lower) <= model.statistics.n_obs - model.statistics.df_residual:
+    if len(trials) < 3 or len(tally.lower) <= model.statistics.rank:
         return None
     variance = expected * (1 - expected / trials)
     return float(np.sum(np.square(actual - expected) / variance, where=variance > 0)), len(trials) - 2

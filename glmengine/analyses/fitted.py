@@ -59,7 +59,7 @@ def limiting_mean(likelihood: Likelihood, eta: Array) -> Mean:
 
 def unit_derivatives(likelihood: Likelihood, y: Array, eta: Array) -> Derivatives:
     """Each row's score and information at unit weight. A separated row has neither."""
-    score, expected, _ = likelihood.family.derivatives(y, likelihood.family.mean(likelihood.link, eta), False)
+    score, expected, _ = likelihood.derivatives(y, eta)
     if not (finite := np.isfinite(eta)).all():
         score, expected = np.where(finite, score, 0.0), np.where(finite, expected, 0.0)
     return Derivatives(score, expected, expected)
@@ -127,6 +127,11 @@ def caveats(model: Model) -> Iterator[Notice]:
     yield from (notice for notice in model.warnings if notice.code == "boundary")
     if model.covariance is None:
         yield Notice("no_covariance", f"There are no standard errors, tests or bounds: {_why_no_errors(model)}.")
+
+
+def coefficient_caveats(model: Model) -> list[Notice]:
+    """For a result that lists the coefficients: also why some of them have no estimate."""
+    return [*caveats(model), *(notice for notice in model.warnings if notice.code in ("aliased", "separation"))]
 
 
 def _why_no_errors(model: Model) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from scipy import linalg, special
 
 from glmengine.analyses.constraints import CONSTANT, ConstraintReader, Linear, refuse
-from glmengine.analyses.fitted import caveats, required_covariance, wald
+from glmengine.analyses.fitted import caveats, coefficient_caveats, required_covariance, wald
 from glmengine.errors import GlmError, Notice, quoted
 from glmengine.model import Model
 from glmengine.numerics import Array, Indices
@@ -70,7 +70,7 @@ def covariance_matrix(model: Model, terms: Sequence[str] | None = None) -> Covar
     finite, among = np.isfinite(model.estimates[places]), covariance.among(model.columns[places])
     matrix = ((among + among.T) / 2).astype(object)
     matrix[~finite] = matrix[:, ~finite] = None
-    warnings = [*caveats(model), *(notice for notice in model.warnings if notice.code in ("aliased", "separation"))]
+    warnings = coefficient_caveats(model)
     return CovarianceMatrix(str(model.spec.covariance), [named[k][0] for k in places], matrix.tolist(), warnings)
 
 

@@ -33,7 +33,7 @@ from glmengine.executors import Shards
 from glmengine.families import make_family
 from glmengine.links import LINKS
 from glmengine.model import Model
-from glmengine.numerics import Array, Mask, finite_or_none, larger
+from glmengine.numerics import Array, Mask, finite_or_none, larger, per_row
 from glmengine.options import choose
 from glmengine.passes import Totals
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
@@ -191,7 +191,7 @@ def _gaps(models: list[Model], plausible: Mask, blocks: Shards[Block], typical: 
         means = np.array([limiting_mean(model.likelihood, fitted_predictor(model, block)).value for model in models])
         groups = [*(means[[0, k]] for k in range(len(models))), means[plausible]]
         spreads = np.array([_spread(models[0], group, typical) for group in groups])
-        weights = population_weights(models[0], block) * np.ones(block.frame.n_rows)
+        weights = per_row(population_weights(models[0], block), block.frame.n_rows)
         return spreads.max(axis=1, initial=0), spreads @ weights, float(weights.sum())
 
     largest, sums, weight = blocks.reduce(summary, lambda a, b: (larger(a[0], b[0]), a[1] + b[1], a[2] + b[2]))

@@ -170,7 +170,7 @@ def _family(model: Model) -> object:
 
 def _n_parameters(model: Model) -> int:
     unknown = make_family(model.spec.family, model.spec.family_options).unknown_option
-    return round(model.statistics.n_obs - model.statistics.df_residual) + (unknown is not None)
+    return model.statistics.rank + (unknown is not None)
 
 
 def _contains(large: Fitted, small: Model, runtime: Runtime) -> bool:

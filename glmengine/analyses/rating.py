@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
-from glmengine.analyses.fitted import caveats, training_blocks, transposed_times
+from glmengine.analyses.fitted import coefficient_caveats, training_blocks, transposed_times
 from glmengine.columns import level_text
 from glmengine.design.blocks import Block
 from glmengine.design.encoding import INTERCEPT, Design, Encoding, Term
@@ -67,7 +67,7 @@ def rating_table(model: Model, table: Table, runtime: Runtime = DEFAULT_RUNTIME)
         for term, factors in zip(encoding.terms, cells, strict=True)
         for level, unit, is_base, column in _entries(encoding, term, columns.get(factors, [0]))
     ]
-    warnings = [*caveats(model), *(notice for notice in model.warnings if notice.code in ("aliased", "separation"))]
+    warnings = coefficient_caveats(model)
     if bases := [variable.text for variable in encoding.variables if variable.basis]:
         message = f"The rows of {', '.join(bases)} are for the columns of a basis. Read its effect curve, or band it."
         warnings.append(Notice("basis_columns", message))

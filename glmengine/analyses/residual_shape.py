@@ -12,7 +12,7 @@ from glmengine.analyses.residuals import RowFit
 from glmengine.analyses.tally import Tally
 from glmengine.design.blocks import Block
 from glmengine.model import Model
-from glmengine.numerics import Array
+from glmengine.numerics import Array, per_row
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Table
 
@@ -38,11 +38,8 @@ def residual_shape(model: Model, table: Table, runtime: Runtime = DEFAULT_RUNTIM
         fit = RowFit.of(model, block)
         residual = fit.quantile() if by_quantile else fit.pearson
         known = np.isfinite(residual) & np.isfinite(fit.mean)
-        count, mean, residual = (
-            (block.response.frequency * np.ones(len(known)))[known],
-            fit.mean[known],
-            residual[known],
-        )
+        count = per_row(block.response.frequency, len(known))[known]
+        mean, residual = fit.mean[known], residual[known]
         points = _thinned(np.array([block.frame.row_numbers()[known], mean, residual]))
         by_mean = Tally.of(mean, count, count * mean, count * residual, count * residual**2)
         return points, by_mean, Tally.of(residual, count), int((~known).sum())

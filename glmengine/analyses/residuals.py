@@ -20,7 +20,7 @@ from glmengine.covariance import Covariance
 from glmengine.design.blocks import Block
 from glmengine.errors import GlmError, Notice
 from glmengine.model import Model
-from glmengine.numerics import Array, Indices, Mask
+from glmengine.numerics import Array, Indices, are_whole
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Table
 
@@ -85,7 +85,7 @@ class RowFit(NamedTuple):
         else:
             law = shape.law(self.mean * scale, dispersion * family.variance(self.mean) / self.precision * scale**2)
         if shape.counts:
-            y = np.where(_is_whole(y * scale) & (_is_whole(scale) | (not family.counts_successes)), y * scale, np.nan)
+            y = np.where(are_whole(y * scale) & (are_whole(scale) | (not family.counts_successes)), y * scale, np.nan)
         y, before = (np.rint(y), np.rint(y) - 1) if shape.counts else (y, np.where(y == 0, -1e-300, y))
         share = (pd.util.hash_array(self.block.frame.row_numbers()) >> np.uint64(11)) / 2.0**53
         below = share * law.cdf(y) + (1 - share) * law.cdf(before)
@@ -100,7 +100,7 @@ class RowFit(NamedTuple):
         statistics = self.model.statistics
         leverage = np.minimum(self.information * unscaled.of_rows(self.block.matrix), 1) if unscaled else np.nan
         leverage = np.where(np.isfinite(self.eta), leverage, np.nan)
-        scale = (statistics.n_obs - statistics.df_residual) * (statistics.dispersion or np.nan)
+        scale = statistics.rank * (statistics.dispersion or np.nan)
         distance = np.square(self.pearson / (1 - leverage)) * leverage / scale
         return leverage, np.where(leverage < 1 - 1e-9, distance, np.nan)
 
@@ -128,10 +128,6 @@ def residuals(
     fitted, response, pearson, deviance, quantile, leverage, distance = np.where(np.isfinite(numbers), numbers, np.nan)
     warnings = list(_why_null(model, quantile, distance))
     return Residuals(sum(sizes), rows, fitted, response, pearson, deviance, quantile, leverage, distance, warnings)
-
-
-def _is_whole(values: Array) -> Mask:
-    return np.asarray(np.abs(values - np.rint(values)) <= 1e-7 * (1 + values))
 
 
 def _why_null(model: Model, quantile: Array, distance: Array) -> Iterator[Notice]:

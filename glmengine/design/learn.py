@@ -10,7 +10,7 @@ from glmengine.design.rows import Selection, frequencies
 from glmengine.errors import GlmError
 from glmengine.executors import Shards
 from glmengine.formula.evaluate import Scope
-from glmengine.formula.functions import columns_of, kind_of, transform_arguments, transforms_of
+from glmengine.formula.functions import columns_of, kind_of, transform_arguments, transforms_of, unwrapped
 from glmengine.formula.sample import Sample
 from glmengine.formula.syntax import Call, Name, Node, spell
 from glmengine.formula.terms import Formula
@@ -34,12 +34,12 @@ def learn_encoding(
         text, key = spell(node, 10), factor_key(node)
         if node in counted or kind_of(node, kinds) == "boolean":
             levels = counted[node].present(key, spec.letter_case) if node in counted else list[Level]([False, True])
-            if isinstance(bare := _unwrapped(node), Name) and node in counted:
+            if isinstance(bare := unwrapped(node), Name) and node in counted:
                 refuse_stray_words(bare.name, counted[node].levels, partitions)
             order, reference = spec.level_order.get(key), spec.reference_levels.get(key)
             variables.append(Variable(text, reorder(levels, key, order, reference, spec.letter_case)))
         else:
-            basis = transforms.get(spell(_unwrapped(node))) if transforms else None
+            basis = transforms.get(spell(unwrapped(node))) if transforms else None
             variables.append(Variable(text, basis=basis.width if isinstance(basis, Polynomial | Spline) else None))
 
     offsets = [*map(spell, formula.offsets), *([] if spec.offset is None else [spell(Name(spec.offset))])]
@@ -67,10 +67,6 @@ def code_terms(formula: Formula, is_factor: list[bool]) -> tuple[Term, ...]:
             earlier[index].add(place)
         terms.append(Term(tuple(parts)))
     return tuple(terms)
-
-
-def _unwrapped(node: Node) -> Node:
-    return _unwrapped(node.arguments[0]) if isinstance(node, Call) and node.function == "I" else node
 
 
 def _learn_transforms(plan: Plan, selections: Shards[Selection]) -> dict[str, Transform]:

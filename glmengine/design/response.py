@@ -6,6 +6,7 @@ import numpy as np
 
 from glmengine.columns import Level, level_text
 from glmengine.design.levels import LevelCounts, find_level
+from glmengine.design.rows import frequencies
 from glmengine.errors import GlmError, quoted
 from glmengine.executors import Shards
 from glmengine.families import Response
@@ -69,7 +70,7 @@ def read_response(scope: Scope, plan: Plan, event: Level | None) -> Response:
     for field in WEIGHT_FIELDS:
         if (name := getattr(spec, field)) is not None:
             weight = weight * scope.frame.column(name).numbers()
-    frequency = 1.0 if spec.frequency_weights is None else scope.frame.column(spec.frequency_weights).numbers()
+    frequency = frequencies(scope.frame, plan)
     if event is not None:
         return Response(_is_event(scope, plan, event), weight, frequency)
     if len(parts) == 1 and isinstance(parts[0], Name) and (column := scope.value(parts[0])).kind == "text":
@@ -109,6 +110,6 @@ def _is_event(scope: Scope, plan: Plan, event: Level) -> Array:
 def _reject(scope: Scope, plan: Plan, rows: Mask, rule: str) -> NoReturn:
     index, row = scope.frame.first(rows)
     names = list(dict.fromkeys([*columns_of(plan.formula.response), *filter(None, [plan.spec.trials])]))
-    cells = " and ".join(f"{name} is {scope.frame.column(name).cell(index)}" for name in names[:5])
+    cells = scope.cells_text(names, index)
     detail = f"{rule}, but in row {row} {cells}. Correct or filter out such rows, or choose another family."
     raise GlmError("invalid_response", detail, names[0], row)

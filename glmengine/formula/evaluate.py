@@ -50,9 +50,13 @@ class Scope(NamedTuple):
     def reject(self, node: Node, rows: Mask, problem: str) -> NoReturn:
         index, row = self.frame.first(rows)
         names = list(dict.fromkeys(columns_of(node)))
-        cells = " and ".join(f"{name} is {self.frame.column(name).cell(index)}" for name in names[:5])
-        detail = f"{spell(node)[:200]} {problem} in row {row}" + f", where {cells}" * bool(names)
+        where = f", where {self.cells_text(names, index)}" if names else ""
+        detail = f"{spell(node)[:200]} {problem} in row {row}{where}"
         raise GlmError("invalid_value", f"{detail}. Correct the row, or leave it out.", next(iter(names), None), row)
+
+    def cells_text(self, names: list[str], index: int) -> str:
+        """One row's values in a few columns, for a message."""
+        return " and ".join(f"{name} is {self.frame.column(name).cell(index)}" for name in names[:5])
 
     def _value(self, node: Node) -> Column:
         """As `value`, but a constant stays a single value."""

@@ -172,6 +172,13 @@ def transforms_of(node: Node) -> Iterator[Call]:
         yield node
 
 
+def unwrapped(node: Node) -> Node:
+    """The expression inside any number of `I()`."""
+    while isinstance(node, Call) and node.function == "I":
+        node = node.arguments[0]
+    return node
+
+
 def kind_of(node: Node, kinds: Mapping[str, Kind]) -> Kind:
     match node:
         case Name(name):

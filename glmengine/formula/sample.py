@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmengine.executors import Shards
-from glmengine.numerics import REAL, Array, Interval, Values, scaled, subset, total
+from glmengine.numerics import REAL, Array, Interval, Values, per_row, scaled, subset, total
 
 _MOST_GATHERED = 2_000_000
 _BINS = 4096
@@ -67,13 +67,13 @@ class Sample:
             if count == rows:
                 return np.sort(values)[ranks.astype(np.intp)]
             order = np.argsort(values)
-            cumulative = np.cumsum(np.concatenate(self.shards.reduce(lambda part: [part[1] + 0 * part[0]]))[order])
+            cumulative = np.cumsum(np.concatenate(self.shards.reduce(lambda part: [_frequencies(*part)]))[order])
             return values[order[np.searchsorted(cumulative, ranks, side="right")]]
         edges = np.unique(np.linspace(lower, upper, _BINS))
 
         def histogram(part: tuple[Array, Values]) -> Array:
             bins = np.searchsorted(edges, part[0], side="right") - 1
-            return np.bincount(bins, part[1] + 0 * part[0], len(edges)).astype(float)
+            return np.bincount(bins, _frequencies(*part), len(edges)).astype(float)
 
         before = np.concatenate([[0], np.cumsum(self.shards.reduce(histogram))])
         tops = np.append(np.nextafter(edges[1:], -np.inf), upper)
@@ -86,3 +86,7 @@ class Sample:
 
 def _extent(x: Array, frequency: Values) -> Extent:
     return Extent(float(x.min(initial=np.inf)), float(x.max(initial=-np.inf)), len(x), total(frequency, len(x)))
+
+
+def _frequencies(x: Array, frequency: Values) -> Array:
+    return per_row(frequency, len(x))

@@ -77,18 +77,17 @@ def _union(one: Array, other: Array) -> Array:
 
 def _scores(point: Point, codes: _Codes, n_clusters: int, group: int, n_groups: int) -> sparse.csr_array:
     """The summed score of every `n_groups`th cluster, one to a row."""
-    basis, (family, link, *_) = point.problem.basis, point.problem.likelihood
+    basis, likelihood = point.problem.basis, point.problem.likelihood
     beta = basis.spread(point.gamma)
 
     def summed(block: Block) -> sparse.csr_array:
         rows, groups = np.divmod(codes(block), n_groups)
         block, rows = block.where(groups == group), rows[groups == group]
         matrix, (y, weight, *_) = basis.apply(block.matrix), block.response
-        score = family.derivatives(y, family.mean(link, block.add_offset(matrix.times(beta))), False).score
+        score = likelihood.derivatives(y, block.add_offset(matrix.times(beta))).score
         shape = math.ceil(n_clusters / n_groups), len(y)
-        return (
-            sparse.csc_array((scaled(score, weight), rows, np.arange(len(y) + 1)), shape).tocsr() @ matrix.to_sparse()
-        )
+        membership = sparse.csc_array((scaled(score, weight), rows, np.arange(len(y) + 1)), shape)
+        return membership.tocsr() @ matrix.to_sparse()
 
     return point.problem.blocks.reduce(summed)[:, basis.positions]
 

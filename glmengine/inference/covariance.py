@@ -22,13 +22,13 @@ def inverse_information(point: Point) -> Covariance:
 def sandwich(point: Point, kind: str, df_residual: float) -> Covariance:
     """HC0 to HC3, as R's `sandwich::vcovHC`."""
     problem, power = point.problem, _LEVERAGE_POWER[kind]
-    basis, (family, link, *_) = problem.basis, problem.likelihood
+    basis, likelihood = problem.basis, problem.likelihood
     diagonal, root = point.factor.inverse()
     beta, bread = basis.spread(point.gamma), (basis.spread(diagonal), basis.spread(root), np.ones(root.shape[1]))
 
     def meat(block: Block) -> CrossProducts:
         matrix, (y, weight, frequency, _) = basis.apply(block.matrix), block.response
-        score, expected, _ = family.derivatives(y, family.mean(link, block.add_offset(matrix.times(beta))), False)
+        score, expected, _ = likelihood.derivatives(y, block.add_offset(matrix.times(beta)))
         each = weight / frequency  # A repeated row is so many observations, each with its own score and leverage.
         squares = scaled(np.square(scaled(score, each)), frequency)
         if power:
@@ -36,9 +36,8 @@ def sandwich(point: Point, kind: str, df_residual: float) -> Covariance:
             if (exact := slack < 1e-9).any():
                 row = block.frame.first(exact)[1]
                 detail = f"Row {row} has leverage 1: a coefficient rests on it alone, so {kind} is undefined."
-                raise GlmError(
-                    "invalid_request", f"{detail} Merge rare levels, or use HC1.", row=row, field="covariance"
-                )
+                cure = "Merge rare levels, or use HC1."
+                raise GlmError("invalid_request", f"{detail} {cure}", row=row, field="covariance")
             squares /= slack**power
         return matrix.cross_products(squares, squares)
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glmengine.design.blocks import Block
-from glmengine.errors import GlmError
-from glmengine.numerics import Array, scaled
+from glmengine.numerics import Array, per_row
 from glmengine.solvers.cholesky import Information, select
 from glmengine.solvers.descent import descend, times
 from glmengine.solvers.problem import Problem, not_converged
+from glmengine.solvers.rank import check_squares
 
 _PATH_PRECISION = 5e-9
 """The share of the objective by which a point on a path may miss its minimum."""
@@ -54,8 +54,7 @@ class Net(NamedTuple):
     def of(problem: Problem, l1_ratio: float) -> "Net":
         means, squares, (mean_response, response_spread) = _moments(problem)
         weight, variances = means[0], squares / means[0] - np.square(means / means[0])
-        if not np.isfinite(variances).all():
-            raise GlmError("invalid_value", "A predictor is too large to square. Rescale it to below 1e150.")
+        check_squares(variances)
         varies = variances > 1e-12 * squares / weight
         varies[0], variances[0] = True, 0.0
         problem = problem.with_columns(problem.columns[varies[problem.columns]])
@@ -145,7 +144,7 @@ def _moments(problem: Problem) -> tuple[Array, Array, tuple[float, float]]:
     centres, typical = totals.centres, totals.y / totals.weight * intercept
 
     def sums(block: Block) -> tuple[Array, Array, Array]:
-        y, weight = block.response.y, scaled(np.ones(block.matrix.n_rows), block.response.weight)
+        y, weight = block.response.y, per_row(block.response.weight, block.matrix.n_rows)
         products = block.matrix._replace(centres=centres).cross_products(weight, weight)
         rest = y - block.offset - typical
         return products.gradient, products.diagonal, np.array([weight @ y, weight @ rest, weight @ np.square(rest)])

@@ -71,12 +71,16 @@ def raw_squares(diagonal: Array, basis: Basis) -> Array:
     return diagonal + centres[basis.columns] ** 2 * diagonal[:1]
 
 
+def check_squares(squares: Array) -> None:
+    if not np.isfinite(squares).all():
+        raise GlmError("invalid_value", "A predictor is too large to square. Rescale it to below 1e150.")
+
+
 def find_dependencies(blocks: Shards[Block], columns: Indices, centres: Array, width: int, narrow: int) -> Dependencies:
     """`columns` are in the formula's order."""
     basis = Basis.of(columns, centres, width, narrow)
     centres, products = basis.centres, _gram(blocks, basis)
-    if not np.isfinite(products.diagonal).all():
-        raise GlmError("invalid_value", "A predictor is too large to square. Rescale it to below 1e150.")
+    check_squares(products.diagonal)
     floors, lengths = np.zeros(width), np.sqrt(products.diagonal)
     floors[basis.columns] = TOLERANCE**2 * raw_squares(products.diagonal[basis.columns], basis)
     is_empty = products.diagonal[columns] <= floors[columns]

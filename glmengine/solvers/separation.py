@@ -134,9 +134,10 @@ def _judge(block: Block, likelihood: Likelihood, beta: Array, direction: Array, 
     limit, eta = _limit_deviance(block, likelihood, sides), block.predictor(beta)
     if not limit.any():
         return np.array([0, 0, 0, wrong_way])
-    (y, weight, *_), (family, link, ends, _) = block.response, likelihood
-    further = link.link(link.inverse(eta).value * np.where(np.where(sides < 0, ends[0].mu, ends[1].mu), 1e12, 1e-12))
-    slope = scaled(family.derivatives(y, family.mean(link, further), False).score * sides, weight)
+    (y, weight, *_), link, (lower, upper) = block.response, likelihood.link, likelihood.ends
+    heads_for_zero = np.where(sides < 0, lower.mu, upper.mu) == 0
+    further = link.link(link.inverse(eta).value * np.where(heads_for_zero, 1e-12, 1e12))
+    slope = scaled(likelihood.derivatives(y, further).score * sides, weight)
     gain = scaled(likelihood.deviance(y, eta), weight) - limit
     return np.array([limit.sum(), np.nansum(gain), np.nansum(slope), wrong_way])
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
-from glmengine.numerics import Array, finite_or_none, scaled
+from glmengine.numerics import Array, finite_or_none, per_row
 from glmengine.solvers.elastic_net import Net, Solution
 from glmengine.solvers.folds import Folds
 from glmengine.solvers.maximise import maximise
@@ -137,7 +137,7 @@ def _held_out(
 
     def deviances(block: Block) -> Array:
         block = folds.held_out(block, fold)
-        y, weight = block.response.y, scaled(np.ones(block.matrix.n_rows), block.response.weight)
+        y, weight = block.response.y, per_row(block.response.weight, block.matrix.n_rows)
         return np.array([weight.sum(), *(weight @ likelihood.deviance(y, block.predictor(beta)) for beta in betas)])
 
     return problem.blocks.reduce(deviances)
