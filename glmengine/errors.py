@@ -1,5 +1,6 @@
 """Coded errors and warnings. The codes are stable; the words name the cause and the cure."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -48,3 +49,9 @@ def quoted(text: object, limit: int = 60) -> str:
     """A caller's text, cut to a length that suits a message."""
     words = str(text)
     return f"'{words}'" if len(words) <= limit else f"'{words[:limit]}…'"
+
+
+def some_quoted(texts: Sequence[object], most: int = 20) -> str:
+    """The first of a list, and an ellipsis if it goes on."""
+    shown = ", ".join(map(quoted, texts[:most]))
+    return f"{shown}, …" if len(texts) > most else shown

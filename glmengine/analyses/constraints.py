@@ -72,7 +72,7 @@ class ConstraintReader:
             refuse(f"A constraint is a linear equation, so it cannot use {name[0]}.")
         names = list(self.exact)
         close = difflib.get_close_matches(name[:100], names[:2000], 5, 0.5) or names[:10]
-        base = " A reference level has none: it is 0." * ("[" in name)
+        base = " A reference level has none: it is 0." if "[" in name else ""
         refuse(f"There is no coefficient {quoted(name)}.{base} The model has {', '.join(map(quoted, close))}.")
 
 

@@ -100,14 +100,14 @@ def _sums(model: Model, block: Block) -> Array:
     return np.asarray(np.where(np.isfinite(fit.eta), rows * block.response.frequency, 0.0).sum(axis=1))
 
 
-def _free(model: Model, sums: _Sums) -> int:
+def _free_df(model: Model, sums: _Sums) -> int:
     """Residual degrees of freedom, leaving out separated rows and the coefficients that they use up."""
     infinite = len(model.divergence.cone.interior) if model.divergence else 0
     return round(sums.n_obs - model.statistics.rank + infinite)
 
 
 def _overdispersion(model: Model, sums: _Sums) -> Overdispersion:
-    spec, family, df = model.spec, model.likelihood.family, _free(model, sums)
+    spec, family, df = model.spec, model.likelihood.family, _free_df(model, sums)
     if df <= 0:
         return Overdispersion("not_applicable", "The model has a coefficient for every row, so no variation is left.")
     ratio, reason = finite_or_none(sums.pearson / df), None
@@ -123,17 +123,17 @@ def _overdispersion(model: Model, sums: _Sums) -> Overdispersion:
         return Overdispersion("not_applicable", reason or "A response lies where the model allows no variation.", ratio)
     shape = df * sums.n_obs / sums.spread  # The chi-square with the statistic's mean and variance.
     p_value = float(special.chdtrc(shape, max(sums.farrington, 0) / df * shape))
-    found = f"The responses vary {ratio:.2f} times as much as the {family.name} family expects ({_p(p_value)})"
+    found = f"The responses vary {ratio:.2f} times as much as the {family.name} family expects ({_p_text(p_value)})"
     if p_value >= SIGNIFICANT or ratio < NOTABLE_DISPERSION:
-        cautious = " The standard errors are, if anything, too large." * (ratio < 0.8)
-        return Overdispersion(
-            "ok", f"{found}, which is no sign of overdispersion that matters.{cautious}", ratio, p_value
-        )
+        message = f"{found}, which is no sign of overdispersion that matters."
+        if ratio < 0.8:
+            message += " The standard errors are, if anything, too large."
+        return Overdispersion("ok", message, ratio, p_value)
     cure = "quasibinomial" if family.counts_successes else "quasipoisson or negative_binomial"
-    effect = (
-        f"so standard errors should be about {math.sqrt(ratio):.2f} times as large. Use {cure}, or covariance 'HC3'"
-    )
-    if spec.covariance != "model":
+    if spec.covariance == "model":
+        effect = f"so standard errors should be about {math.sqrt(ratio):.2f} times as large"
+        effect += f". Use {cure}, or covariance 'HC3'"
+    else:
         effect = "which the robust standard errors allow for, though AIC and prediction intervals do not"
     return Overdispersion("warning", f"{found}, {effect}.", ratio, p_value)
 
@@ -155,9 +155,10 @@ def _collinearity(model: Model, blocks: Shards[Block], unscaled: Covariance | No
         )
         return Collinearity("ok", message, terms)
     times = f"{factor:.3g} times" if worst.error_inflation else "very many times"
-    built_in = " Powers and interactions overlap their own parts by design, which centring lessens."
     message = f"{worst.term} overlaps other terms, which makes its intervals {times} as wide. Predictions are unharmed."
-    return Collinearity("warning", message + built_in * _shares_columns(model), terms)
+    if _shares_columns(model):
+        message += " Powers and interactions overlap their own parts by design, which centring lessens."
+    return Collinearity("warning", message, terms)
 
 
 def _shares_columns(model: Model) -> bool:
@@ -175,10 +176,10 @@ def _goodness_of_fit(model: Model, blocks: Shards[Block], unscaled: Covariance |
         p_value = float(special.chdtrc(df, statistic)) if p_value is None else p_value
         found = doubt if p_value < SIGNIFICANT else f"The {_TEST_NAMES[test]} test finds no lack of fit"
         finding: Finding = "warning" if p_value < SIGNIFICANT else "ok"
-        return GoodnessOfFit(finding, f"{found} ({_p(p_value)}).{share}", explained, test, statistic, df, p_value)
+        return GoodnessOfFit(finding, f"{found} ({_p_text(p_value)}).{share}", explained, test, statistic, df, p_value)
 
     trusted = not (family.estimates_dispersion or spec.covariance != "model" or spec.sampling_weights or spec.penalty)
-    df = _free(model, sums)
+    df = _free_df(model, sums)
     is_chi_square = df > 0 and sums.deviance_bias < 0.2 * math.sqrt(2 * df) and sums.sparse <= sums.n_obs / 3
     if trusted and is_chi_square and statistics.theta is None and model.event_level is None:
         doubt = "The deviance is too large for chance: a term is missing, the link is wrong, or the counts overdisperse"
@@ -207,5 +208,5 @@ def _hosmer_lemeshow(model: Model, blocks: Shards[Block]) -> tuple[float, int] |
     return float(np.sum(np.square(actual - expected) / variance, where=variance > 0)), len(trials) - 2
 
 
-def _p(p_value: float) -> str:
+def _p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"

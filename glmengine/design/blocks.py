@@ -104,8 +104,9 @@ def _merge_counts(one: _Counts, other: _Counts) -> _Counts:
 def _why_no_rows(n_rows: int, n_dropped: int, incomplete: frozenset[str]) -> str:
     if not n_rows:
         return "the table is empty"
-    reasons = [f"{n_dropped} have missing values in {', '.join(map(quoted, sorted(incomplete)[:10]))}"] * bool(
-        n_dropped
-    )
-    reasons += [f"{n_rows - n_dropped} fail the filter or have no weight"] * (n_dropped < n_rows)
+    reasons = []
+    if n_dropped:
+        reasons.append(f"{n_dropped} have missing values in {', '.join(map(quoted, sorted(incomplete)[:10]))}")
+    if n_dropped < n_rows:
+        reasons.append(f"{n_rows - n_dropped} fail the filter or have no weight")
     return f"of {n_rows}, {' and '.join(reasons)}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmengine.columns import Column, Level, Levels, level_text
 from glmengine.design.kernels import count_codes
-from glmengine.errors import GlmError, quoted
+from glmengine.errors import GlmError, quoted, some_quoted
 from glmengine.executors import Shards
 from glmengine.formula.evaluate import LOOKS_NUMERIC, LetterCase, case_ambiguity, level_key
 from glmengine.numerics import Indices
@@ -62,7 +62,7 @@ def find_level(wanted: str, levels: list[Level], name: str, field: str, letter_c
     for level in levels:
         if fold(level_text(level)) == fold(wanted):
             return level
-    known = ", ".join(quoted(level_text(level)) for level in levels[:20]) + ", …" * (len(levels) > 20)
+    known = some_quoted(list(map(level_text, levels)))
     detail = f"{field} names {quoted(wanted)}, but in the rows used {name} has only {known}."
     raise GlmError("unknown_level", detail, name, field=field)
 

@@ -7,7 +7,7 @@ import numpy as np
 from glmengine.columns import Level, level_text
 from glmengine.design.levels import LevelCounts, find_level
 from glmengine.design.rows import frequencies
-from glmengine.errors import GlmError, quoted
+from glmengine.errors import GlmError, quoted, some_quoted
 from glmengine.executors import Shards
 from glmengine.families import Response
 from glmengine.formula.evaluate import Scope, level_key
@@ -55,7 +55,7 @@ def learn_event(scopes: Shards[Scope], plan: Plan, kind: str) -> Level | None:
             detail = f"event_level is for a two-valued response, and {name} is not one."
             raise GlmError("invalid_request", detail, field="event_level")
     if len(levels) != 2:
-        shown = ", ".join(quoted(level_text(level)) for level in levels[:5]) + ", …" * (len(levels) > 5)
+        shown = some_quoted(list(map(level_text, levels)), 5)
         detail = f"A binomial response has two values, but {name} has {len(levels)}: {shown}."
         cure = f'Filter the rows, or use a condition such as I({name} == "{level_text(levels[-1])[:60]}").'
         raise GlmError("invalid_response", f"{detail} {cure}", next(columns_of(node)))
@@ -74,16 +74,10 @@ def read_response(scope: Scope, plan: Plan, event: Level | None) -> Response:
     if event is not None:
         return Response(_is_event(scope, plan, event), weight, frequency)
     if len(parts) == 1 and isinstance(parts[0], Name) and (column := scope.value(parts[0])).kind == "text":
-        words = (
-            f"text, such as {quoted(column.cell(0))}; for two values use the binomial family"
-            if len(column.values)
-            else "text"
-        )
-        raise GlmError(
-            "invalid_response",
-            f"The {family.name} family needs numbers, but {parts[0].name} is {words}.",
-            parts[0].name,
-        )
+        detail = f"The {family.name} family needs numbers, but {parts[0].name} is text"
+        if len(column.values):
+            detail += f", such as {quoted(column.cell(0))}; for two values use the binomial family"
+        raise GlmError("invalid_response", f"{detail}.", parts[0].name)
     y = scope.vector(parts[0])
     if len(parts) == 1 and spec.trials is None:
         if not (supported := family.supports(y)).all():

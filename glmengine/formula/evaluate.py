@@ -213,5 +213,5 @@ def _read_constant(constant: Level, column: Column, node: Node) -> float:
             return days_since_1970(datetime.datetime.fromisoformat(constant))
         return float({"true": 1, "false": 0}.get(str(constant).lower(), constant))
     except ValueError:
-        example = ' Write a date as "2024-01-31".' * (column.kind == "date")
+        example = ' Write a date as "2024-01-31".' if column.kind == "date" else ""
         refuse(f"{quoted(spell(node))} is a {column.kind}, and cannot be compared with {quoted(constant)}.{example}")

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from glmengine.columns import Kind, Level
-from glmengine.errors import GlmError, quoted
+from glmengine.errors import GlmError, quoted, some_quoted
 from glmengine.formula.syntax import Boolean, Call, Chain, Name, Node, Number, Text, Unary, children, spell
 from glmengine.formula.transforms import TRANSFORMS, Arguments
 
@@ -51,7 +51,7 @@ def find_column(name: str, names: Collection[str]) -> str:
     close = matches or difflib.get_close_matches(name[:100], list(names)[:2000], 3)
     hint = f"Did you mean {' or '.join(map(quoted, close))}?"
     if not close:
-        hint = f"The table has {', '.join(map(quoted, list(names)[:20])) or 'none'}{', …' * (len(names) > 20)}."
+        hint = f"The table has {some_quoted(list(names)) or 'none'}."
     raise GlmError("unknown_column", f"There is no column {quoted(name)}. {hint}", name)
 
 

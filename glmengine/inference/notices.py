@@ -55,8 +55,10 @@ def notices(model: Model, plan: Plan, data: Data, point: Point) -> Iterator[Noti
             "The counts vary no more than a Poisson's, so theta runs to infinity and is null. This is the Poisson fit.",
         )
     if is_perfect(point):
-        errors = " Nothing is left to measure error by, so there are no tests." * family.estimates_dispersion
-        yield Notice("perfect_fit", f"The model reproduces every response exactly.{errors}")
+        message = "The model reproduces every response exactly."
+        if family.estimates_dispersion:
+            message += " Nothing is left to measure error by, so there are no tests."
+        yield Notice("perfect_fit", message)
     elif statistics.dispersion is None:
         yield Notice("no_dispersion", "The dispersion cannot be estimated from these rows, so there are no tests.")
     if statistics.log_likelihood is None:
@@ -122,4 +124,5 @@ def _why_no_likelihood(model: Model) -> str:
 
 
 def _listed(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

@@ -66,13 +66,11 @@ def effect_plot(model: Model, curve: EffectCurve) -> Chart:
     rows, x, note = _curve_rows(curve), _curve_axis(curve), _levels_note(curve)
     y = _number("mean", _mean_title(model))
     band = {"x": x, "y": y | {"field": "lower"}, "y2": {"field": "upper"}}
-    marks: list[Chart] = [{"type": "area", "opacity": 0.2}, {"type": "line"}]
+    spread: Chart = {"type": "area", "opacity": 0.2}
+    centre: Chart = {"type": "line"}
     if curve.type == "text":
-        marks = [{"type": "rule"}, {"type": "point", "filled": True, "size": 60, "opacity": 1}]
-    layers = [
-        _layer(rows, marks[1] | {"color": _INK}, {"x": x, "y": y}),
-        _layer(rows, marks[0] | {"color": _INK}, band),
-    ]
+        spread, centre = {"type": "rule"}, {"type": "point", "filled": True, "size": 60, "opacity": 1}
+    layers = [_layer(rows, centre | {"color": _INK}, {"x": x, "y": y}), _layer(rows, spread | {"color": _INK}, band)]
     return _chart(f"Effect of {curve.variable}", f"Averaged over the fitted rows; {_intervals(model)}{note}", layers)
 
 
@@ -111,8 +109,10 @@ def residual_plot(shape: ResidualShape) -> Chart:
         _layer(trend, {"type": "area", "color": _ACCENT, "opacity": 0.2}, band),
         _layer(trend, {"type": "line", "color": _ACCENT}, {"x": x, "y": y}),
     ]
-    sampled = f"{len(row):,} rows shown, with the largest residuals; " * (len(row) < shape.n_rows)
-    return _chart("Residuals against fitted means", f"{sampled}The line averages all rows".capitalize(), layers)
+    note = "The line averages all rows"
+    if len(row) < shape.n_rows:
+        note = f"{len(row):,} rows shown, with the largest residuals; {note.lower()}"
+    return _chart("Residuals against fitted means", note, layers)
 
 
 def qq_plot(shape: ResidualShape) -> Chart:
@@ -130,11 +130,9 @@ def qq_plot(shape: ResidualShape) -> Chart:
         _layer(_rows(normal=normal, residual=actual), {"type": "circle", "size": 22, "color": _INK}, encoding),
     ]
     note = "If the model is right, the points follow the line"
-    return _chart(
-        "Normal Q-Q plot",
-        note if shape.kind == "quantile" else "The family has no distribution, so these need not be normal",
-        layers,
-    )
+    if shape.kind != "quantile":
+        note = "The family has no distribution, so these need not be normal"
+    return _chart("Normal Q-Q plot", note, layers)
 
 
 def calibration_plot(evaluation: Evaluation) -> Chart:
@@ -208,7 +206,7 @@ def _curve_axis(curve: EffectCurve) -> Chart:
 
 def _levels_note(curve: EffectCurve) -> str:
     is_cut = curve.type == "text" and len(curve.points) > MOST_LABELS
-    return f"; the first {MOST_LABELS} of {len(curve.points)} levels" * is_cut
+    return f"; the first {MOST_LABELS} of {len(curve.points)} levels" if is_cut else ""
 
 
 def _mean_title(model: Model) -> str:

@@ -47,7 +47,7 @@ def _penalised(model: Model) -> list[str]:
 
 def _tested(model: Model) -> list[str]:
     spec, coefficients = model.spec, model.coefficients()
-    errors = f" ({spec.covariance} standard errors)" * (spec.covariance != "model")
+    errors = "" if spec.covariance == "model" else f" ({spec.covariance} standard errors)"
     if spec.cluster:
         errors = f" (standard errors from {model.statistics.n_clusters} clusters of {spec.cluster})"
     letter = "z" if model.reference.df is None else "t"
