@@ -67,24 +67,28 @@ def _estimate(problem: Problem, plan: Plan) -> tuple[Point, Shrinkage | None]:
             return maximise_penalised(problem, spec.penalty)
         if spec.method == "firth":
             return maximise_firth(problem), None
-        return {None: maximise, "theta": maximise_with_theta, "variance_power": maximise_with_power}[unknown](
-            problem
-        ), None
+        if unknown == "theta":
+            return maximise_with_theta(problem), None
+        if unknown == "variance_power":
+            return maximise_with_power(problem), None
+        return maximise(problem), None
     except GlmError as error:
-        raise _separated(problem, plan) if error.code == "separation" else error from None
+        if error.code != "separation":
+            raise
+        raise _separated(problem, plan) from None
 
 
 def _separated(problem: Problem, plan: Plan) -> GlmError:
     """The solver cannot know which cures the request allows."""
     totals, cures = problem.totals, separation_cures(plan)
-    if totals.y / totals.weight in plan.family.mean_range:  # At an end of it.
+    lowest, highest = plan.family.mean_range
+    if totals.y / totals.weight in (lowest, highest):
         cause, cure = "The response never varies", "Check the response and the filter"
-        cures = [cure for cure in cures if "penalty" not in cure]  # The intercept is not penalised.
+        cures = [other for other in cures if "penalty" not in other]  # The intercept is not penalised.
     else:
         cause, cure = "The terms predict every response exactly", "Remove the term that gives the response away"
-    return GlmError(
-        "separation", f"{cause}, so no coefficient has a finite estimate. {', or use '.join([cure, *cures])}."
-    )
+    advice = ", or use ".join([cure, *cures])
+    return GlmError("separation", f"{cause}, so no coefficient has a finite estimate. {advice}.")
 
 
 def _model(table: Table, plan: Plan, data: Data, point: Point, shrinkage: Shrinkage | None) -> Model:
@@ -94,11 +98,13 @@ def _model(table: Table, plan: Plan, data: Data, point: Point, shrinkage: Shrink
     df = shrinkage.effective_df if shrinkage else None
     statistics = fit_statistics(point, plan.formula.intercept, data.n_dropped, n_options, has_likelihood, df)
     reference = Reference(statistics.df_residual if family.estimates_dispersion else None)
-    covariance = None if shrinkage or spec.cluster else _covariance(point, str(spec.covariance), statistics)
+    covariance = None
     if spec.cluster:
         covariance, n_clusters = clustered(point, spec.cluster, spec.letter_case)
         covariance = covariance if statistics.df_residual else None
         statistics, reference = structs.replace(statistics, n_clusters=n_clusters), Reference(n_clusters - 1)
+    elif not shrinkage:
+        covariance = _covariance(point, str(spec.covariance), statistics)
     divergence, profile = _divergence(point.problem), None
     if spec.intervals == "profile" and statistics.dispersion:
         rise = statistics.dispersion * Reference(None).critical(spec.confidence_level) ** 2

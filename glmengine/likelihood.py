@@ -44,9 +44,9 @@ class Likelihood(NamedTuple):
 
     def is_valid(self, eta: Array) -> bool:
         lower, upper = self.predictors
-        return (lower == -math.inf or bool(eta.min(initial=math.inf) > lower)) and (
-            upper == math.inf or bool(eta.max(initial=-math.inf) < upper)
-        )
+        if lower != -math.inf and not eta.min(initial=math.inf) > lower:
+            return False
+        return upper == math.inf or bool(eta.max(initial=-math.inf) < upper)
 
     def terms(self, y: Array, eta: Array, observed: bool) -> Terms | None:
         if not self.is_valid(eta):

@@ -172,15 +172,16 @@ class Model(Struct, frozen=True, dict=True):
         for (name, term), is_aliased, values, exponentials in rows:
             label = f"baseline_{quantity}" if term == INTERCEPT else f"{quantity}_ratio"
             ratio = Ratio(label, *map(finite_or_none, exponentials)) if quantity else None
+            estimate, error, statistic, p_value, low, high = map(finite_or_none, values)
             if is_aliased:
                 table.append(Coefficient(name, term, "aliased"))
-            elif not math.isfinite(values[0]):
+            elif estimate is None:
                 direction = None if math.isnan(values[0]) else int(np.sign(values[0]))
-                low, high = map(finite_or_none, values[4:])
                 ratio = None if low is None and high is None else ratio
                 table.append(Coefficient(name, term, "infinite", direction, lower=low, upper=high, ratio=ratio))
             else:
-                table.append(Coefficient(name, term, "estimated", None, *map(finite_or_none, values), ratio))  # type: ignore[call-arg, arg-type]
+                figures = estimate, error, statistic, p_value, low, high
+                table.append(Coefficient(name, term, "estimated", None, *figures, ratio))
         return table
 
     def _multiplied_quantity(self) -> str | None:
@@ -233,13 +234,9 @@ def _check(model: Model, limits: Limits) -> None:
         vectors.append(model.aliasing.probe)
     if model.divergence:
         cone = model.divergence.cone
-        require(
-            model.divergence.directions.shape == model.beta.shape and cone.span.shape[0] == design.width, "the cone"
-        )
-        require(
-            cone.faces.shape[0] <= len(cone.faces.values) and cone.faces.load().shape[1:] == cone.interior.shape,
-            "the cone",
-        )
+        require(model.divergence.directions.shape == model.beta.shape, "the cone")
+        require(cone.span.shape[0] == design.width and cone.faces.shape[0] <= len(cone.faces.values), "the cone")
+        require(cone.faces.load().shape[1:] == cone.interior.shape, "the cone")
         vectors.append(cone.direction())
     require(model.profile is None or model.profile.shape == (2, design.width), "the profile")
     require((model.shrinkage is None) == (model.spec.penalty is None), "the penalty")

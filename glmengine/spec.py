@@ -19,7 +19,7 @@ from glmengine.limits import DEFAULT_LIMITS, Limits
 from glmengine.links import Link, make_link
 from glmengine.options import read_options
 
-Covariance = Literal["model", "HC0", "HC1", "HC2", "HC3", "cluster"]
+CovarianceKind = Literal["model", "HC0", "HC1", "HC2", "HC3", "cluster"]
 WEIGHT_FIELDS = ("weights", "frequency_weights", "sampling_weights")
 COLUMN_FIELDS = (*WEIGHT_FIELDS, "offset", "exposure", "trials", "cluster")
 
@@ -54,7 +54,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     letter_case: LetterCase = None
     filter: str | None = None
     missing: Literal["drop", "error"] = "drop"
-    covariance: Covariance | None = None
+    covariance: CovarianceKind | None = None
     cluster: str | None = None
     intervals: Literal["wald", "profile"] = "wald"
     confidence_level: Annotated[float, Meta(gt=0, lt=1)] = 0.95
@@ -93,7 +93,6 @@ def make_plan(spec: Spec, kinds: Mapping[str, Kind], limits: Limits = DEFAULT_LI
         formula = read_formula(spec.formula, kinds, columns.values(), limits)
     condition = None if spec.filter is None else _filter(spec.filter, kinds, limits)
     penalty = _penalty(spec.penalty)
-    robust: Covariance = "cluster" if spec.cluster else "HC0" if spec.sampling_weights and not penalty else "model"
     resolved = structs.replace(
         spec,
         formula=formula.text,
@@ -111,7 +110,7 @@ def make_plan(spec: Spec, kinds: Mapping[str, Kind], limits: Limits = DEFAULT_LI
             for key, levels in spec.level_order.items()
         },
         filter=condition and spell(condition),
-        covariance=spec.covariance or robust,
+        covariance=spec.covariance or _default_covariance(spec, penalty),
         penalty=penalty,
         **columns,
     )
@@ -168,6 +167,12 @@ def _estimation_rules(plan: Plan) -> Iterator[tuple[object, str, str]]:
 def allows(plan: Plan, **changes: Any) -> bool:
     """Whether the request would be accepted with these fields changed, so that a message may suggest it."""
     return not any(clashes for clashes, *_ in _rules(plan._replace(spec=structs.replace(plan.spec, **changes))))
+
+
+def _default_covariance(spec: Spec, penalty: Penalty | None) -> CovarianceKind:
+    if spec.cluster:
+        return "cluster"
+    return "HC0" if spec.sampling_weights and not penalty else "model"
 
 
 def _penalty(penalty: Penalty | None) -> Penalty | None:

@@ -87,9 +87,8 @@ def _dose(probability: float, a: float, b: float, covariance: Array, critical: f
     error, lead = np.sqrt(variance) / abs(b), (b / critical) ** 2 - slope_variance
     reach = np.sqrt(drift**2 + lead * variance) if lead > 0 else np.nan
     step = 1e-5 * np.fmin(error, 1)
-    estimate, before, after, *ends = undo(
-        root + np.array([0, -step, step, (drift - reach) / lead, (drift + reach) / lead])
-    )
+    to_bounds = (drift - reach) / lead, (drift + reach) / lead
+    estimate, before, after, *ends = undo(root + np.array([0, -step, step, *to_bounds]))
     if not math.isfinite(estimate):
         return Dose(probability, "out_of_range", None, None, None, None)
     lower, upper = map(finite_or_none, ends if after > before else ends[::-1])

@@ -142,7 +142,12 @@ def sample_of(blocks: Shards[Block], name: str) -> Sample:
 
 def _indicator(model: Model, blocks: Shards[Block], name: str) -> list[Categories]:
     """A number that is only ever 0 or 1 has no slope to speak of."""
-    if blocks.reduce(lambda block: np.count_nonzero(((x := block.frame.column(name).numbers()) != 0) & (x != 1))):
+
+    def count_others(block: Block) -> int:
+        x = block.frame.column(name).numbers()
+        return int(np.count_nonzero((x != 0) & (x != 1)))
+
+    if blocks.reduce(count_others):
         return []
     return [Categories(name, model.design, ["0", "1"], [{name: one_number(k)} for k in (0, 1)])]
 

@@ -109,18 +109,23 @@ def evaluate(
         weight, sums = problem.totals.weight, ranked.sums.sum(axis=1)
         rate = sums[1] / sums[0]
         gini, normalised = _ginis(model, rows, ranked) if problem.totals.least_y >= 0 else (math.nan, math.nan)
-        figures = (deviance, deviance / weight, null, 1 - deviance / null, np.sqrt(squares / weight), sizes / weight)
+        kinds = {name: model.inputs.get(name, table.kinds[name]) for name in names}
         return Evaluation(
-            round(problem.totals.n_obs),
-            left_out.total(),
-            *map(finite_or_none, (*figures, _auc(model, ranked), gini, normalised)),  # type: ignore[call-arg, arg-type]
-            _group((None, None, None), sums, rate),
-            _bands(ranked.bands(bins), rate),
-            [
-                Breakdown(name, _breakdown(model, rows, name, model.inputs.get(name, table.kinds[name]), bins, rate))
-                for name in names
-            ],
-            list(_warnings(left_out, deviance)),
+            n_obs=round(problem.totals.n_obs),
+            n_dropped=left_out.total(),
+            deviance=finite_or_none(deviance),
+            mean_deviance=finite_or_none(deviance / weight),
+            null_deviance=finite_or_none(null),
+            deviance_explained=finite_or_none(1 - deviance / null),
+            root_mean_squared_error=finite_or_none(np.sqrt(squares / weight)),
+            mean_absolute_error=finite_or_none(sizes / weight),
+            auc=finite_or_none(_auc(model, ranked)),
+            gini=finite_or_none(gini),
+            normalised_gini=finite_or_none(normalised),
+            overall=_group((None, None, None), sums, rate),
+            calibration=_bands(ranked.bands(bins), rate),
+            by=[Breakdown(name, _breakdown(model, rows, name, kinds[name], bins, rate)) for name in names],
+            warnings=list(_warnings(left_out, deviance)),
         )
 
 
@@ -155,13 +160,13 @@ def _concordance(events: Array, others: Array) -> float:
 
 
 def _auc(model: Model, ranked: Tally) -> float:
-    trials, events = ranked.sums[:2]
+    trials, events, *_ = ranked.sums
     return _concordance(events, trials - events) if model.likelihood.family.counts_successes else math.nan
 
 
 def _ginis(model: Model, rows: Shards[Scored], ranked: Tally) -> tuple[float, float]:
     def by_outcome(part: Scored) -> Tally:
-        exposure, actual = _quantities(model, part)[:2]
+        exposure, actual, *_ = _quantities(model, part)
         return Tally.of(actual / exposure, exposure, actual)
 
     gini, best = (2 * _concordance(tally.sums[1], tally.sums[0]) - 1 for tally in (ranked, rows.reduce(by_outcome)))
@@ -172,7 +177,8 @@ def _breakdown(model: Model, rows: Shards[Scored], name: str, kind: Kind, bins: 
     is_factor = any(model.design.nodes[k] == Call("factor", (Name(name),)) for k in readers(model.design, name))
     if kind in ("text", "boolean") or is_factor:
         found = rows.reduce(lambda part: _by_level(model, part, name), lambda a, b: _merge_levels(a, b, name))
-        levels = sorted((k for k in _merge_levels(found, {}, name) if k is not None), key=lambda k: (type(k) is str, k))
+        _check_levels(found, name)  # A single block is never merged.
+        levels = sorted((k for k in found if k is not None), key=lambda k: (type(k) is str, k))
         groups, missing = [_group((level_text(k), None, None), found[k], rate) for k in levels], found.get(None)
     else:
 
@@ -197,9 +203,13 @@ def _by_level(model: Model, part: Scored, name: str) -> _ByLevel:
 
 def _merge_levels(one: _ByLevel, other: _ByLevel, name: str) -> _ByLevel:
     merged = one | {level: sums + one.get(level, 0.0) for level, sums in other.items()}
-    if len(merged) > MOST_GROUPS:
-        raise GlmError("too_large", f"{name} has more than {MOST_GROUPS} levels. Choose another.", name, field="by")
+    _check_levels(merged, name)
     return merged
+
+
+def _check_levels(found: _ByLevel, name: str) -> None:
+    if len(found) > MOST_GROUPS:
+        raise GlmError("too_large", f"{name} has more than {MOST_GROUPS} levels. Choose another.", name, field="by")
 
 
 def _bands(tally: Tally, rate: float, kind: Kind = "number") -> list[Group]:

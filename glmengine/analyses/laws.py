@@ -84,9 +84,8 @@ class _CompoundPoisson(NamedTuple):
 
     @staticmethod
     def of(mean: Array, variance: Array, power: float) -> "_CompoundPoisson":
-        return _CompoundPoisson(
-            mean / variance * mean / (2 - power), (2 - power) / (power - 1), variance / mean * (power - 1)
-        )
+        rate, scale = mean / variance * mean / (2 - power), variance / mean * (power - 1)
+        return _CompoundPoisson(rate, (2 - power) / (power - 1), scale)
 
     def cdf(self, y: Array) -> Array:
         return np.where(y < 0, 0.0, np.exp(-self.rate) + self._mixed(special.gammainc, y))
@@ -103,7 +102,8 @@ class _CompoundPoisson(NamedTuple):
 
         mean = self.rate * self.shape * self.scale
         top = mean + self.scale * np.sqrt(self.rate * self.shape * (1 + self.shape) / tail)  # Chebyshev's bound.
-        root = elementwise.find_root(excess, (0 * top, top), args=self[::2], tolerances={"xrtol": 1e-8}).x
+        by_row = (self.rate, self.scale)
+        root = elementwise.find_root(excess, (0 * top, top), args=by_row, tolerances={"xrtol": 1e-8}).x
         return np.where(-np.expm1(-self.rate) <= tail, 0.0, root)
 
     def _mixed(self, gamma_tail: Any, y: Array) -> Array:

@@ -201,18 +201,15 @@ def _gaps(models: list[Model], plausible: Mask, blocks: Shards[Block], typical: 
 def _coefficients(models: dict[str, Model], reference: str) -> list[CoefficientAcrossLinks]:
     columns = []
     for link, model in models.items():
-        rises, ratios = (
-            -1 if (model.likelihood.link.power or 0) < 0 else 1,
-            models[reference].estimates / model.estimates,
-        )
+        rises = -1 if (model.likelihood.link.power or 0) < 0 else 1  # Under a negative power, the mean falls with η.
+        ratios = models[reference].estimates / model.estimates
         ratios[~np.isfinite(model.estimates)] = np.nan
         column = []
         for c, ratio in zip(model.coefficients(), ratios.tolist(), strict=True):
             sign = c.direction if c.estimate is None else int(np.sign(c.estimate))
             significant = None if c.p_value is None else c.p_value < SIGNIFICANT
-            column.append(
-                UnderLink(link, c.estimate, sign and sign * rises, c.p_value, significant, finite_or_none(ratio))
-            )
+            on_mean = sign and sign * rises
+            column.append(UnderLink(link, c.estimate, on_mean, c.p_value, significant, finite_or_none(ratio)))
         columns.append(column)
     names = models[reference].encoding.names()
     return [CoefficientAcrossLinks(name, term, links) for (name, term), *links in zip(names, *columns, strict=True)]

@@ -80,14 +80,22 @@ def compare_models(fits: Sequence[Fitted], runtime: Runtime = DEFAULT_RUNTIME) -
         if isinstance(test, str):
             warnings.append(Notice("no_test", f"Models {k} and {k + 1} have no likelihood-ratio test, because {test}."))
         spec, statistics = model.spec, model.statistics
-        compared.append(
-            ComparedModel(
-                name, spec.formula, spec.family, str(spec.link), statistics.df_residual, statistics.deviance,
-                statistics.log_likelihood, statistics.aic, statistics.bic, finite_or_none(aics[k] - aics.min()),
-                finite_or_none(bics[k] - bics.min()), finite_or_none(akaike_weights(aics)[k]),
-                None if isinstance(test, str) else test,
-            )
-        )  # fmt: skip
+        row = ComparedModel(
+            model=name,
+            formula=spec.formula,
+            family=spec.family,
+            link=str(spec.link),
+            df_residual=statistics.df_residual,
+            deviance=statistics.deviance,
+            log_likelihood=statistics.log_likelihood,
+            aic=statistics.aic,
+            bic=statistics.bic,
+            delta_aic=finite_or_none(aics[k] - aics.min()),
+            delta_bic=finite_or_none(bics[k] - bics.min()),
+            aic_weight=finite_or_none(akaike_weights(aics)[k]),
+            against_previous=None if isinstance(test, str) else test,
+        )
+        compared.append(row)
     return ModelComparison(compared, warnings)
 
 
@@ -129,7 +137,8 @@ def _fingerprints(block: Block) -> tuple[int, ...]:
 def _why_no_ranking(models: list[Model]) -> str | None:
     if any(model.statistics.aic is None for model in models):
         return "some have no likelihood"
-    if len({(shape := shape_of(model.likelihood.family)) and shape.counts for model in models} - {None}) > 1:
+    shapes = [shape_of(model.likelihood.family) for model in models]
+    if len({shape.counts for shape in shapes if shape}) > 1:
         return "some likelihoods are probabilities of counts and others are densities"
     return None
 
@@ -147,13 +156,12 @@ def _nested_test(one: Fitted, other: Fitted, fullest: Model, runtime: Runtime) -
     if not (df and _contains(large, a, runtime)):
         return "neither is a restriction of the other"
     if b.fitted_options == a.fitted_options and b.fitted_family == a.fitted_family:
-        source = fullest if fullest.likelihood[:2] == b.likelihood[:2] else b  # As in R, the fullest gives the scale.
+        alike = (fullest.likelihood.family, fullest.likelihood.link) == (b.likelihood.family, b.likelihood.link)
+        source = fullest if alike else b  # As in R, the fullest gives the scale.
         if not source.statistics.dispersion:
             return "the larger leaves no residual variation"
-        drop, df_residual = (
-            (a.statistics.deviance - b.statistics.deviance) / source.statistics.dispersion,
-            source.reference.df,
-        )
+        drop = (a.statistics.deviance - b.statistics.deviance) / source.statistics.dispersion
+        df_residual = source.reference.df
     elif a.statistics.log_likelihood is None or b.statistics.log_likelihood is None:
         return "they have no likelihood"
     else:

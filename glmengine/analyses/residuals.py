@@ -85,8 +85,11 @@ class RowFit(NamedTuple):
         else:
             law = shape.law(self.mean * scale, dispersion * family.variance(self.mean) / self.precision * scale**2)
         if shape.counts:
-            y = np.where(are_whole(y * scale) & (are_whole(scale) | (not family.counts_successes)), y * scale, np.nan)
-        y, before = (np.rint(y), np.rint(y) - 1) if shape.counts else (y, np.where(y == 0, -1e-300, y))
+            is_count = are_whole(y * scale) & (are_whole(scale) | (not family.counts_successes))
+            y = np.rint(np.where(is_count, y * scale, np.nan))
+            before = y - 1
+        else:
+            before = np.where(y == 0, -1e-300, y)  # Just below Tweedie's mass at zero.
         share = (pd.util.hash_array(self.block.frame.row_numbers()) >> np.uint64(11)) / 2.0**53
         below = share * law.cdf(y) + (1 - share) * law.cdf(before)
         above = share * law.sf(y) + (1 - share) * law.sf(before)

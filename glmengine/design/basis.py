@@ -45,7 +45,7 @@ class Basis(NamedTuple):
         return int(self.combinations.shape[1])
 
     def apply(self, matrix: Matrix) -> Matrix:
-        centred = Matrix(matrix.dense, self.centres, *matrix[2:])
+        centred = Matrix(matrix.dense, self.centres, matrix.cells, matrix.values, matrix.width, matrix.narrow)
         if not len(self.replaced):
             return centred
         return centred.with_columns(np.array([centred.times(combination) for combination in self.combinations]))
@@ -58,7 +58,10 @@ class Basis(NamedTuple):
 
     def centred(self, gamma: Array) -> Array:
         spread, k = self.spread(gamma), len(self.replaced)
-        return np.delete(spread, slice(1, k + 1), axis=0) + self.combinations.T @ spread[1 : k + 1] if k else spread
+        if not k:
+            return spread
+        replacements = slice(1, k + 1)
+        return np.delete(spread, replacements, axis=0) + self.combinations.T @ spread[replacements]
 
     def raw(self, gamma: Array) -> Array:
         beta = self.centred(gamma)

@@ -38,10 +38,13 @@ class Variable(Struct, frozen=True):
         """What each of its columns adds to its name."""
         if self.levels is None:
             return [""] if self.basis is None else [f"[{k + 1}]" for k in range(self.basis)]
-        return [f"[{level_text(level)}]" for level in self.levels[coding != "indicators" :]]
+        levels = self.levels if coding == "indicators" else self.levels[1:]
+        return [f"[{level_text(level)}]" for level in levels]
 
     def size(self, coding: Coding) -> int:
-        return self.basis or 1 if self.levels is None else len(self.levels) - (coding != "indicators")
+        if self.levels is None:
+            return self.basis or 1
+        return len(self.levels) if coding == "indicators" else len(self.levels) - 1
 
 
 class Term(Struct, frozen=True):
@@ -137,7 +140,7 @@ class Design:
 
     def columns(self) -> Indices:
         """For each coefficient, in R's order, its column in the matrix."""
-        columns = [0] * self.encoding.intercept
+        columns = [0] if self.encoding.intercept else []
         for shape in self._shapes:
             columns += self._columns(shape)
         return np.array(columns, np.intp)
@@ -170,9 +173,10 @@ class Design:
         row = 0
         for shape in self.spread:
             for copy, numbers in enumerate(self._products(shape, data)):
-                cells[row] = (
-                    cells[row - 1] + (shape.cells + 1) if copy else self._cells(shape, data, self.starts[shape.term])
-                )
+                if copy:
+                    cells[row] = cells[row - 1] + (shape.cells + 1)
+                else:
+                    cells[row] = self._cells(shape, data, self.starts[shape.term])
                 if shape.numeric:
                     values[row] = numbers
                 row += 1

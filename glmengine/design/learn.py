@@ -12,7 +12,7 @@ from glmengine.executors import Shards
 from glmengine.formula.evaluate import Scope
 from glmengine.formula.functions import columns_of, kind_of, transform_arguments, transforms_of, unwrapped
 from glmengine.formula.sample import Sample
-from glmengine.formula.syntax import Call, Name, Node, spell
+from glmengine.formula.syntax import WITHIN_TERM, Call, Name, Node, spell
 from glmengine.formula.terms import Formula
 from glmengine.formula.transforms import Polynomial, Spline, Transform
 from glmengine.numerics import Array, Values
@@ -31,7 +31,7 @@ def learn_encoding(
 
     variables = []
     for node in formula.variables:
-        text, key = spell(node, 10), factor_key(node)
+        text, key = spell(node, WITHIN_TERM), factor_key(node)
         if node in counted or kind_of(node, kinds) == "boolean":
             levels = counted[node].present(key, spec.letter_case) if node in counted else list[Level]([False, True])
             if isinstance(bare := unwrapped(node), Name) and node in counted:

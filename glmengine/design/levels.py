@@ -1,7 +1,6 @@
 """A factor's levels: counted across blocks, checked for slips, and put in order."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -91,15 +90,15 @@ def refuse_stray_words(name: str, levels: Levels, partitions: Shards[Partition])
     if not 0 < len(numeric) < len(levels.values) or any(_LEADING_ZERO.fullmatch(str(level)) for level in numeric):
         return
 
-    def tally(partition: Partition) -> tuple[Counter[bool], list[tuple[int, str]]]:
+    def tally(partition: Partition) -> tuple[int, int, list[tuple[int, str]]]:
         column = partition.column(name)
         is_word = np.array([*(level not in numeric for level in column.levels.values), False])[column.values]
         first = [(partition.start + 1 + int(i), column.cell(i)) for i in np.flatnonzero(is_word)[:1]]
-        return Counter({True: int(is_word.sum()), False: int((column.values >= 0).sum() - is_word.sum())}), first
+        return int(is_word.sum()), int((column.values >= 0).sum() - is_word.sum()), first
 
-    rows, words = partitions.reduce(tally)
+    n_words, n_numbers, words = partitions.reduce(tally)
     few_words = len(levels.values) - len(numeric) <= len(numeric) / 10
-    if words and (rows[True] < rows[False] or few_words):
+    if words and (n_words < n_numbers or few_words):
         row, word = words[0]
         detail = f"Column {quoted(name)} holds numbers, but row {row} holds {quoted(word)}."
         cure = f"Correct it or list it in missing_values; if these are categories, write factor({name})."

@@ -46,7 +46,8 @@ class Matrix(NamedTuple):
 
     def quadratic_form(self, diagonal: Array, factor: Array, weights: Array) -> Array:
         """Each row's xᵀVx, for V = diag(diagonal) + F diag(weights) Fᵀ. The diagonal part is for cells only."""
-        forms = kernels.quadratic_forms(*self[:4], np.ascontiguousarray(factor), weights)
+        factor = np.ascontiguousarray(factor)
+        forms = kernels.quadratic_forms(self.dense, self.centres, self.cells, self.values, factor, weights)
         if self.narrow < self.width:
             forms += self._replace(dense=self.dense[:0], values=self.values**2).times(diagonal)
         return forms

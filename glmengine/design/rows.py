@@ -24,15 +24,15 @@ class Selection(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(frame.rows.nbytes for frame in self[:2] if isinstance(frame, Frame) and frame.rows is not None)
+        frames = (self.used, self.weightless)
+        return sum(frame.rows.nbytes for frame in frames if frame is not None and frame.rows is not None)
 
 
 def needed_columns(plan: Plan) -> list[str]:
     """The columns in which a missing value drops the row."""
     formula = plan.formula
-    names = [
-        name for node in (formula.response, *formula.variables, *formula.offsets) for name in columns_of(node, True)
-    ]
+    nodes = (formula.response, *formula.variables, *formula.offsets)
+    names = [name for node in nodes for name in columns_of(node, needed_only=True)]
     names += (name for field in COLUMN_FIELDS if (name := getattr(plan.spec, field)) is not None)
     return list(dict.fromkeys(names))
 
@@ -79,7 +79,8 @@ def _weightless(frame: Frame, plan: Plan) -> Mask | None:
         zeros.append((scope.vector(parts[0]) == 0) & (scope.vector(parts[1]) == 0))
     for name in (spec.trials, spec.exposure):
         if name is not None and (empty := _weights(frame, name) == 0).any():
-            counted = scope._replace(frame=frame.where(empty & ~np.logical_or.reduce([*zeros, empty & False])))
+            weighted = ~np.logical_or.reduce(zeros) if zeros else True
+            counted = scope._replace(frame=frame.where(empty & weighted))
             if (events := counted.vector(parts[0]) != 0).any():
                 counted.reject(Name(name), events, "is zero, though the response is not,")
             zeros.append(empty)

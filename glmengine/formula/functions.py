@@ -87,7 +87,7 @@ def _check_call(call: Call) -> None:
         refuse(f"{name}() can be used only {_PLACES[name]}.")
     if name not in (known := (*ELEMENTWISE, *_OF_ONE_COLUMN, *TRANSFORMS)):
         refuse(f"There is no function {quoted(name)}. The functions are {', '.join(sorted((*known, *_PLACES)))}.")
-    least, most = ELEMENTWISE[name][1:] if name in ELEMENTWISE else (1, 1)
+    least, most = (ELEMENTWISE[name].least, ELEMENTWISE[name].most) if name in ELEMENTWISE else (1, 1)
     if call.keywords or not least <= len(call.arguments) <= most:
         count = "one argument" if most == 1 else f"{least} to {most} arguments"
         refuse(f"{name}() takes {count}, without names, unlike {quoted(spell(call))}.")
@@ -133,8 +133,11 @@ def constants(node: Node) -> list[Level]:
                 raise GlmError("too_large", f"A range may have at most {_LONGEST_RANGE} values.")
             return [low + step for step in range(int(high - low) + 1)]
         case Chain(first, rest) if rest[0][0] in ARITHMETIC:
+            result = _number(first)
             with np.errstate(all="ignore"):
-                return [float(reduce(lambda x, step: ARITHMETIC[step[0]](x, _number(step[1])), rest, _number(first)))]
+                for operator, operand in rest:
+                    result = float(ARITHMETIC[operator](result, _number(operand)))
+            return [result]
     refuse(f"{quoted(spell(node))} must be a constant, such as 3, TRUE or c(1, 2). Put text in quotes.")
 
 

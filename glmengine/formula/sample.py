@@ -19,6 +19,10 @@ class Extent(NamedTuple):
     size: float
     """The rows, counted with their frequencies."""
 
+    @property
+    def span(self) -> Interval:
+        return Interval(self.lower, self.upper)
+
     def merge(self, other: "Extent") -> "Extent":
         lower, upper = min(self.lower, other.lower), max(self.upper, other.upper)
         return Extent(lower, upper, self.rows + other.rows, self.size + other.size)

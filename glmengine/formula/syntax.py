@@ -58,6 +58,9 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _BINARY = {"~": 1, "|": 2, "&": 3, **dict.fromkeys(COMPARISONS, 5), "+": 6, "-": 6, "*": 7, "/": 7}
 _BINARY |= {"%in%": 8, ":": 9, "^": 11}
 _UNARY = {"!": 4, "-": 10, "+": 10}
+WITHIN_TERM = _BINARY[":"] + 1
+"""For `spell`: an expression that binds less tightly than this needs brackets to stand in an interaction."""
+BESIDE_TILDE = _BINARY["~"] + 1
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 _CONSTANTS: dict[str, Node] = {"TRUE": Boolean(True), "FALSE": Boolean(False), "Inf": Number(float("inf"))}
 _PLAIN_NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
@@ -162,9 +165,9 @@ class _Parser:
                 self.fail("',' or ')'")
             if self.token.kind == "name" and self.tokens[self.index + 1].text == "=":
                 keyword, _ = self.take(), self.take()
-                keywords.append((keyword.text, self.expression(2, depth + 1)))
+                keywords.append((keyword.text, self.expression(BESIDE_TILDE, depth + 1)))
             else:
-                arguments.append(self.expression(2, depth + 1))
+                arguments.append(self.expression(BESIDE_TILDE, depth + 1))
         return Call(function, tuple(arguments), tuple(keywords))
 
 

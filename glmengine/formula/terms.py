@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from glmengine.errors import GlmError, quoted
 from glmengine.formula.functions import checked, columns_of, refuse
-from glmengine.formula.syntax import Call, Chain, Name, Node, Number, Unary, parse, spell
+from glmengine.formula.syntax import BESIDE_TILDE, WITHIN_TERM, Call, Chain, Name, Node, Number, Unary, parse, spell
 from glmengine.limits import DEFAULT_LIMITS, Limits
 
 Term = frozenset[int]
@@ -55,11 +55,11 @@ def _read_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
 
     terms, order = sorted(written, key=len), sorted(Term().union(*written))
     place = {old: new for new, old in enumerate(order)}
-    parts_text = _spell_terms(terms, list(written), [spell(node, 10) for node in nodes])
+    parts_text = _spell_terms(terms, list(written), [spell(node, WITHIN_TERM) for node in nodes])
     idle_powers = tuple(text for term, text in algebra.idle_powers.items() if term in written)
     parts_text += idle_powers
     parts_text += sorted(f"offset({spell(node)})" for node in algebra.offsets)
-    right = " + ".join(["0"] * (not algebra.intercept) + parts_text) or "1"
+    right = " + ".join(parts_text if algebra.intercept else ["0", *parts_text]) or "1"
     return Formula(
         response,
         tuple(nodes[index] for index in order),
@@ -67,7 +67,7 @@ def _read_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
         algebra.intercept,
         tuple(algebra.offsets),
         idle_powers,
-        f"{spell(response, 2)} ~ {right}",
+        f"{spell(response, BESIDE_TILDE)} ~ {right}",
     )
 
 

@@ -144,7 +144,7 @@ class Cut(Arguments, frozen=True, rename={"include_lowest": "include.lowest"}):
     def _equal_bands(sample: Sample, count: float) -> Array:
         if not 2 <= count <= 500:
             raise ValueError("the number of bands must be from 2 to 500")
-        lower, upper, *_ = sample.extent
+        lower, upper = sample.extent.span
         breaks = np.linspace(lower, upper, int(count) + 1)
         breaks[[0, -1]] += np.array([-1, 1]) * (upper - lower) / 1000
         return breaks
@@ -166,7 +166,7 @@ class Poly(Arguments, frozen=True):
     raw: bool = False
 
     def learn(self, sample: Sample) -> Polynomial:
-        span, degree = Interval(*sample.extent[:2]), self.degree
+        span, degree = sample.extent.span, self.degree
         if self.raw:
             return Polynomial(span, 1.0, (0.0,) * degree, (0.0,) * degree, (1.0,) * degree)
         first, mean = 1 / math.sqrt(sample.extent.size), sample.mean()
@@ -219,7 +219,7 @@ class Ns(Arguments, frozen=True, rename={"boundary": "Boundary.knots"}):
 
 
 def _knots(sample: Sample, given: Numbers | None, count: int, ends: tuple[float, float] | None, degree: int) -> Array:
-    lower, upper = sorted(ends) if ends else sample.extent[:2]
+    lower, upper = sorted(ends) if ends else sample.extent.span
     inside = sample.within(Interval(lower, upper))
     if not (-math.inf < lower < upper < math.inf and inside.extent.rows):
         raise ValueError("it needs values that vary, between finite boundary knots")

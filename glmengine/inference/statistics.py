@@ -71,10 +71,9 @@ def null_deviance(problem: Problem, intercept: bool) -> float:
     """Of the model with only the intercept, if there is one, and the offset. Not finite if that has no valid mean."""
     likelihood, totals, blocks = problem.likelihood, problem.totals, all_blocks(problem)
     if intercept and totals.has_offset:
+        constant_only = Problem.of(problem.run, blocks.map(_constant_only), Design(_INTERCEPT_ONLY), likelihood)
         try:
-            return maximise(
-                Problem.of(problem.run, blocks.map(_constant_only), Design(_INTERCEPT_ONLY), likelihood)
-            ).deviance
+            return maximise(constant_only).deviance
         except GlmError as error:
             if error.code not in ("not_converged", "separation"):
                 raise

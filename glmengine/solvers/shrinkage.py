@@ -97,7 +97,9 @@ def _full_path(net: Net, start: Solution, entering: float, l1_ratio: float) -> _
     for strength, (gamma, deviance, *_) in zip(strengths, net.path(start, strengths), strict=True):
         net.problem.run.report("following the path", len(path.gammas), deviance)
         levelled = len(path.gammas) >= 5 and path.deviances[-1] - deviance < 1e-5 * (start.deviance - deviance)
-        path = _Path([*path.strengths, strength], [*path.gammas, gamma], [*path.deviances, deviance])
+        path.strengths.append(strength)
+        path.gammas.append(gamma)
+        path.deviances.append(deviance)
         if levelled or (deviance < 1e-3 * start.deviance and not net.problem.likelihood.family.estimates_dispersion):
             break
     return path

@@ -14,7 +14,7 @@ from glmengine.numerics import Array, scaled
 from glmengine.solvers.maximise import maximise, refit
 from glmengine.solvers.problem import Point, Problem, not_converged
 
-_LOG_RANGE = (math.log(1e-9), math.log(1e12))
+_LEAST, _GREATEST = math.log(1e-9), math.log(1e12)  # The search is in log θ.
 _FEW_ROWS = 2_000  # Up to here the likelihood may have a second peak in θ.
 
 
@@ -37,19 +37,21 @@ def maximise_with_theta(problem: Problem) -> Point:
         return _score(fit_at(log_theta)) * math.exp(log_theta)
 
     excess, squares = _overdispersion(poisson)
-    starts = [math.log(squares / excess)] if excess > 1e-12 * squares else []
-    if not starts and problem.totals.n_obs <= _FEW_ROWS:
-        starts = [start for start in (4.0, 2.0, 0.0, -2.0) if score(start) < 0][:1]
-    for low in starts:
-        step = math.copysign(0.25, score(low := min(max(low, -10), 20)))
-        while _LOG_RANGE[0] < low + step < _LOG_RANGE[1] and score(low + step) * step > 0:
-            low, step = low + step, 2 * step
-        if low + step <= _LOG_RANGE[0]:
-            raise not_converged("theta runs to zero")
-        if low + step < _LOG_RANGE[1]:
-            best = fit_at(optimize.brentq(score, low, low + step, xtol=1e-10))
-            if excess > 0 or _log_likelihood(best) > _log_likelihood(poisson):
-                return best._replace(iterations=iterations)
+    guess = math.log(squares / excess) if excess > 1e-12 * squares else None
+    if guess is None and problem.totals.n_obs <= _FEW_ROWS:
+        guess = next((start for start in (4.0, 2.0, 0.0, -2.0) if score(start) < 0), None)
+    if guess is None:
+        return poisson
+    near = min(max(guess, -10), 20)
+    step = math.copysign(0.25, score(near))
+    while _LEAST < near + step < _GREATEST and score(near + step) * step > 0:
+        near, step = near + step, 2 * step
+    if near + step <= _LEAST:
+        raise not_converged("theta runs to zero")
+    if near + step < _GREATEST:
+        best = fit_at(optimize.brentq(score, near, near + step, xtol=1e-10))
+        if excess > 0 or _log_likelihood(best) > _log_likelihood(poisson):
+            return best._replace(iterations=iterations)
     return poisson
 
 
