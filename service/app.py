@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from service.lifespan import running
-from service.middleware import Frame
+from service.middleware import Envelope
 from service.openapi import document
 from service.routes import ROUTERS
 from service.settings import Settings
@@ -37,7 +37,7 @@ def create_app(settings: Settings) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(Shortcuts)
-    app.add_middleware(Frame, settings.body_idle_seconds)
+    app.add_middleware(Envelope, settings.body_idle_seconds)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -51,5 +51,5 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 async def _pass_on(_: Request, error: Exception) -> Response:
-    """Lets FastAPI's own errors through to `Frame`, which answers all errors alike."""
+    """Lets FastAPI's own errors through to `Envelope`, which answers all errors alike."""
     raise error

@@ -22,9 +22,9 @@ LinkName = Annotated[str, one_of(LINKS)]
 
 class FamilyOptions(StrictRequest):
     theta: float | None = None
-    """For `negative_binomial`, whose variance is μ + μ²/θ. Default: estimated."""
+    """For `negative_binomial`, whose variance is μ + μ²/θ; `k` in its formulas. A fit estimates it if left out."""
     variance_power: float | None = None
-    """For `tweedie`. Default: estimated."""
+    """For `tweedie`; `xi` in its formulas. A fit estimates it if left out."""
 
 
 class LinkOptions(StrictRequest):

@@ -16,7 +16,7 @@ CALLERS_ID = re.compile(rb"[\w.-]{1,64}")
 SLOWEST_BYTES_PER_SECOND = 1024
 
 
-class Frame:
+class Envelope:
     """Plain ASGI, because this runs on the path of a one-row prediction."""
 
     def __init__(self, app: ASGIApp, body_idle_seconds: float) -> None:

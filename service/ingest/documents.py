@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from glmengine.columns import Kind
 from glmengine.errors import GlmError, quoted
 from service.ingest.cells import Cells
 from service.ingest.evidence import is_tidy, spell
-from service.ingest.options import FileLimits, Kind
+from service.ingest.options import FileLimits
 
 Json = bytes | msgspec.Raw
 Columns = dict[str, list[Any]]

@@ -7,12 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 from msgspec.structs import replace
 
+from glmengine.columns import Kind
 from glmengine.errors import GlmError
 from service.ingest import columnar, documents
 from service.ingest.cells import Cells
 from service.ingest.delimited import DelimitedFile
 from service.ingest.documents import Columns, Json
-from service.ingest.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, FileLimits, Kind, ReadOptions
+from service.ingest.options import DEFAULT_LIMITS, DEFAULT_OPTIONS, FileLimits, ReadOptions
 from service.ingest.reading import Reading
 from service.ingest.source import Source, as_utf8, gunzip
 from service.ingest.workbook import sheet_as_csv

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from glmengine.errors import GlmError, quoted
+from glmengine.errors import GlmError, quoted, some_quoted
 from service.ingest.options import Note, ReadOptions
 
 
@@ -50,6 +50,6 @@ class Names:
     def require(self, name: str, wanted_by: str, field: str | None = None) -> int:
         if (position := self.find(name)) is not None:
             return position
-        known = ", ".join(map(quoted, list(self.positions)[:20])) + (", …" if len(self.positions) > 20 else "")
+        known = some_quoted(list(self.positions))
         detail = f"{wanted_by} the column {quoted(name)}, but the table has {known}."
         raise GlmError("unknown_column", detail, column=name, field=field)

@@ -7,7 +7,6 @@ from msgspec.structs import force_setattr
 
 from glmengine.errors import GlmError, quoted
 
-Kind = Literal["number", "boolean", "text", "date"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 ShortRows = Literal["error", "pad", "drop"]
 DuplicateNames = Literal["error", "number"]

@@ -6,14 +6,14 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmengine.columns import Kind
 from glmengine.errors import GlmError, quoted
 from service.ingest import dates, numbers
 from service.ingest.cells import Cells, mask, without
 from service.ingest.evidence import BOOLEANS, TEXT, Cell, Evidence, recode
-from service.ingest.options import DateOrder, Kind, Note, ReadOptions
+from service.ingest.options import DateOrder, Note, ReadOptions
 
 OTHER_MARK = {".": ",", ",": "."}
-MARK_NAMES = {".": "point", ",": "comma"}
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 

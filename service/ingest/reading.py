@@ -9,12 +9,13 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 from msgspec import Struct
 
+from glmengine.columns import Kind
 from glmengine.errors import GlmError
 from service.ingest import numbers
 from service.ingest.cells import Cells
 from service.ingest.evidence import MISSING_WORDS, Drafter, Evidence
 from service.ingest.names import Names, distinct_names
-from service.ingest.options import FileLimits, Kind, ReadOptions
+from service.ingest.options import FileLimits, ReadOptions
 from service.ingest.plans import Plan, Planner
 from service.ingest.totals import refuse_totals
 

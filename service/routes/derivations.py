@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from msgspec.structs import asdict, replace
-from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from glmengine import LINKS, GlmError, make_link
+from glmengine import GlmError, make_link
 from glmengine.catalogue import describe_family
 from glmengine.symbolic import (
     Density,
@@ -22,10 +22,11 @@ from glmengine.symbolic import (
     to_markdown,
 )
 from service.dependencies import AppServices
+from service.fit_request import LinkName, LinkOptions
 from service.operations import json_response, operation
 from service.problems import problems
 from service.routes.families import FamilyPath
-from service.routes.links import Formula, LinkParameters, named_link
+from service.routes.links import Formula, named_link
 from service.routing import READ, api_router
 from service.schemas import Reply, StrictQuery, StrictRequest
 from service.work import Work
@@ -34,8 +35,6 @@ router = api_router("Derivations")
 
 DERIVER = Deriver()
 atexit.register(DERIVER.close)
-
-LinkName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(LINKS)})]
 
 
 class ConstantRange(StrictRequest):
@@ -91,7 +90,7 @@ class DerivationRequest(StrictRequest):
     """The constant that `a` is made from; without it `a` is 1. It is positive unless `constants` gives its range."""
     link: LinkName | None = None
     """A link to hold against the canonical one."""
-    link_options: LinkParameters | None = None
+    link_options: LinkOptions | None = None
 
     def source(self) -> Density:
         constants = {name: Domain(**values.model_dump()) for name, values in (self.constants or {}).items()}

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 
 from glmengine import GlmError, make_family
 from glmengine.catalogue import describe_family, family_names
+from service.fit_request import FamilyOptions
 from service.problems import problems
 from service.routes.links import MAX_VALUES, Formula, MeanRange, inside, not_finite
 from service.routing import READ, api_router
@@ -44,19 +45,12 @@ class FamilyList(Reply):
     families: list[FamilyDescription]
 
 
-class FamilyParameters(StrictRequest):
-    theta: float | None = None
-    """For `negative_binomial`: the shape, `k` in its formulas."""
-    variance_power: float | None = None
-    """For `tweedie`: the power, `xi` in its formulas."""
-
-
 class VarianceRequest(StrictRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"mu": [0.1, 0.3, 0.5, 0.7, 0.9]}]})
 
     mu: list[float] = Field(max_length=MAX_VALUES)
     """Means."""
-    options: FamilyParameters | None = None
+    options: FamilyOptions | None = None
 
 
 class VarianceValues(Reply):

@@ -12,6 +12,7 @@ from glmengine import LINKS, GlmError, make_link
 from glmengine.catalogue import Symmetry, describe_link
 from glmengine.links import Link
 from glmengine.numerics import Array, Interval
+from service.fit_request import LinkOptions
 from service.problems import problems
 from service.routing import READ, api_router
 from service.schemas import Notice, Reply, StrictRequest
@@ -64,15 +65,6 @@ class LinkList(Reply):
     links: list[LinkDescription]
 
 
-class LinkParameters(StrictRequest):
-    exponent: float | None = None
-    """For `power`."""
-    distribution: str | None = None
-    """For `quantile`: a continuous distribution of `scipy.stats` on the whole line, such as `t`."""
-    shapes: list[float] | None = None
-    """For `quantile`: the distribution's shape parameters."""
-
-
 class LinkValuesRequest(StrictRequest):
     model_config = ConfigDict(json_schema_extra={"examples": [{"mu": [0.1, 0.5, 0.9]}]})
 
@@ -80,7 +72,7 @@ class LinkValuesRequest(StrictRequest):
     """Means. Give exactly one of `mu` and `eta`."""
     eta: list[float] | None = Field(default=None, max_length=MAX_VALUES)
     """Linear predictors."""
-    options: LinkParameters | None = None
+    options: LinkOptions | None = None
 
     @model_validator(mode="after")
     def _one_side(self) -> Self:
