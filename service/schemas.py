@@ -72,7 +72,7 @@ class TableRequest(StrictRequest):
 
     @model_validator(mode="after")
     def _one_table(self) -> Self:
-        if (self.dataset_id is None) + (self.columns is None) + (self.rows is None) != 2:
+        if (self.dataset_id is not None) + (self.columns is not None) + (self.rows is not None) != 1:
             raise ValueError("Give the table as exactly one of dataset_id, columns and rows")
         return self
 

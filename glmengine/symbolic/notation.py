@@ -109,13 +109,13 @@ def _product(parts: list[tuple[str, Node]]) -> str:
     for operator, operand in parts:
         if not groups or (operator == "*" and groups[-1][1]):
             groups.append(([], []))
-        groups[-1][operator == "/"].append(operand)
-    return _side_by_side(
-        [
-            rf"\frac{{{_alone(above)}}}{{{_alone(below)}}}" if below else _side_by_side(list(map(_factor, above)))
-            for above, below in groups
-        ]
-    )
+        above, below = groups[-1]
+        (below if operator == "/" else above).append(operand)
+    return _side_by_side([_fraction(above, below) for above, below in groups])
+
+
+def _fraction(above: list[Node], below: list[Node]) -> str:
+    return rf"\frac{{{_alone(above)}}}{{{_alone(below)}}}" if below else _side_by_side(list(map(_factor, above)))
 
 
 def _alone(factors: list[Node]) -> str:

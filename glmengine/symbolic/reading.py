@@ -67,8 +67,9 @@ def read_expression(text: str, names: set[str], field: str) -> Node:
     except GlmError as error:
         # The parser's hints are about columns and conditions.
         cause = error.detail.split(". ")[0].removesuffix(".")
-        cure = " Write only the right-hand side, with * for every product, as in 2 * y." * (error.code != "too_large")
-        raise GlmError(error.code, f"{cause}.{cure}", field=field) from None
+        cure = " Write only the right-hand side, with * for every product, as in 2 * y."
+        detail = f"{cause}." if error.code == "too_large" else f"{cause}.{cure}"
+        raise GlmError(error.code, detail, field=field) from None
     for node in walk(tree):
         if fault := _fault(node, names):
             raise GlmError("invalid_formula", fault, field=field)
@@ -100,7 +101,8 @@ def _fault(node: Node, names: set[str]) -> str | None:
         case Call(function, arguments, keywords):
             if len(arguments) == ARITIES[function] and not keywords:
                 return None
-            return f"{function}() takes {('one argument', 'two arguments')[ARITIES[function] - 1]}, without names."
+            count = "one argument" if ARITIES[function] == 1 else "two arguments"
+            return f"{function}() takes {count}, without names."
         case Unary("+" | "-"):
             return None
         case Chain(_, rest) if all(operator in "+-*/^" for operator, _ in rest):

@@ -20,7 +20,9 @@ def judge_link(derivation: Derivation, link: Link, *, is_default: bool = False) 
     """The link is canonical only if it is so at each setting of the constants."""
     findings = [_judge(curve, link) for curve in derivation.curves]
     canonical, reason = min(findings, key=lambda finding: finding[0])
-    subject = f"The {link.name.replace('_', ' ')} link" + ", which fits use by default," * is_default
+    subject = f"The {link.name.replace('_', ' ')} link"
+    if is_default:
+        subject += ", which fits use by default,"
     return LinkVerdict(link.name, canonical, prose(f"{subject} is {'' if canonical else 'not '}canonical: {reason}"))
 
 

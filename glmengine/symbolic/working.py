@@ -133,12 +133,8 @@ class Working:
             inverse = Term.of(exponent).reciprocal().node
             root = form("sqrt(u)" if inverse == form("1/2") else "u^k", u=right, k=inverse)
             why = f"Raise both sides to the power {math(inverse)}, and keep the root with the sign of {math(base)}."
-            return (
-                "Undo the power",
-                why,
-                base,
-                next((r for r in (root, form("-u", u=root)) if self.agree(r, base)), None),
-            )
+            signed = next((r for r in (root, form("-u", u=root)) if self.agree(r, base)), None)
+            return "Undo the power", why, base, signed
         assert isinstance(left, Call)
         rule, why, pattern = _UNDO[left.function]
         inner, undone = left.arguments[0], rebuild(form(pattern, u=right), _tidy)

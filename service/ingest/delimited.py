@@ -24,6 +24,7 @@ ROW_BYTES = 2**20
 HEAD_LINES = 60
 BLOCK_BYTES = 2**22
 BOM = "\ufeff"
+TAB, RETURN = ord("\t"), ord("\r")
 
 csv.field_size_limit(max(csv.field_size_limit(), 4 * ROW_BYTES))
 
@@ -52,7 +53,9 @@ class DelimitedFile:
         first_record = self._read_header([row for row, _ in records])
         self.first_line = records[first_record - 1][1] if first_record else 0
         with closing(_lines(source)) as lines:
-            self.start = sum(len(line.encode()) for line in islice(lines, self.first_line)) or 3 * has_bom
+            self.start = sum(len(line.encode()) for line in islice(lines, self.first_line))
+        if has_bom and not self.start:
+            self.start = len(BOM.encode())
 
         mark, body = re.escape(self.delimiter), "".join(head[self.first_line :])
         quotes_words = re.search(rf'(?m)(^|{mark})"\w+"({mark}|\r?$)', body)
@@ -73,13 +76,19 @@ class DelimitedFile:
         """A spreadsheet saves the empty cell of a lone column as a blank line."""
         return self.keep_empty_rows and len(self.names) == 1
 
+    def _keeps_empty(self, row: Row) -> bool:
+        return self._blank_is_row or (len(row) == len(self.names) and (self.keep_empty_rows or len(row) == 1))
+
     def _head(self) -> list[str]:
         head: list[str] = []
         size = used = 0
         with closing(_lines(self.source)) as lines:
             for line in lines:
                 head.append(line)
-                size, used = size + len(line), used + (line.strip(' \t\r\n,;"')[:1] not in "#")
+                size += len(line)
+                content = line.strip(' \t\r\n,;"')
+                if content and not content.startswith("#"):
+                    used += 1
                 if used >= HEAD_LINES + (self.options.header_row or 0) or size > 2 * ROW_BYTES or len(head) > 20_000:
                     break
         if any("\0" in line for line in head):
@@ -150,12 +159,11 @@ class DelimitedFile:
         )
         quotes_checked = self.regular
         for batch in reader:
-            controls = [
-                content[content < 14] for column in batch.columns if _has_controls(content := text_bytes(column)[1])
-            ]
+            contents = (text_bytes(column)[1] for column in batch.columns)
+            controls = [content[content <= RETURN] for content in contents if _has_controls(content)]
             if any((found == 0).any() for found in controls):
                 raise _null_bytes()
-            if not quotes_checked and any((found != 9).any() for found in controls):
+            if not quotes_checked and any((found != TAB).any() for found in controls):
                 self._check_quotes(self.first_line)
                 quotes_checked = True
             yield (batch if self.keep_empty_rows or len(keys) == 1 else _without_empty_rows(batch)).columns
@@ -227,14 +235,13 @@ class DelimitedFile:
                     if (to_skip := to_skip - 1) >= 0:
                         continue
                     n_filled += 1
-                elif not (
-                    self._blank_is_row or (len(row) == len(self.names) and (self.keep_empty_rows or len(row) == 1))
-                ):
+                elif not self._keeps_empty(row):
                     continue
                 waiting.append((row, self.first_line + reader.line_num, is_filled))
                 while waiting and n_filled - waiting[0][2] >= footer:
-                    n_filled -= waiting[0][2]
-                    yield waiting.popleft()[:2]
+                    oldest, line_number, was_filled = waiting.popleft()
+                    n_filled -= was_filled
+                    yield oldest, line_number
         for rows, place in ((self.options.skip_rows, "under the header"), (footer, "at the end")):
             if rows:
                 self.notes.append(Note("skipped_rows", f"Rows left out {place}: {rows}."))
@@ -267,7 +274,7 @@ def _lines(source: Source) -> Generator[str, None, None]:
 
 
 def _has_controls(content: np.ndarray) -> bool:
-    return bool(content.min(initial=255) < 14)
+    return bool(content.min(initial=255) <= RETURN)
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

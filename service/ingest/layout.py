@@ -81,11 +81,10 @@ def find_header(rows: list[Row]) -> int:
 def refuse_missing_header(header: Row, below: list[Row], number: int) -> None:
     """Names are not numbers, apart from years and the 0, 1, 2 of an unnamed frame."""
     numbers = _numbers(header)
-    if (
-        not numbers
-        or not below
-        or any(not NUMBER.fullmatch(header[at].strip()) for at in _numbers(below[0][: len(header)]))
-    ):
+    if not numbers or not below:
+        return
+    number_columns = _numbers(below[0][: len(header)])
+    if not all(NUMBER.fullmatch(header[at].strip()) for at in number_columns):
         return
     cells = [header[at].strip() for at in numbers]
     if all(cell.isdecimal() and len(cell) < 5 for cell in cells) and len(cells) > 1:

@@ -91,9 +91,8 @@ def as_utf8(source: Source) -> tuple[Source, list[Note]]:
     if sample is None:
         return source, []
     # A piece of UTF-16 can end in the middle of a byte pair.
-    encoding = UnicodeDammit(
-        sample + b"\0" * (len(sample) % 2), user_encodings=["utf-8", "windows-1252"]
-    ).original_encoding
+    padded = sample + b"\0" * (len(sample) % 2)
+    encoding = UnicodeDammit(padded, user_encodings=["utf-8", "windows-1252"]).original_encoding
     if encoding == "utf-8":
         return source, []
     try:

@@ -24,12 +24,8 @@ def refuse_totals(last: pa.RecordBatch, n_rows: int, batches: Callable[[], Itera
     for index in texts:
         labels = last.column(index)[-LAST_ROWS:].to_pylist()
         for from_end, label in enumerate(reversed(labels)):
-            if (
-                label
-                and LABEL.fullmatch(label)
-                and n_rows - from_end > 2
-                and _occurrences(label, index, batches()) == 1
-            ):
+            is_labelled = label and LABEL.fullmatch(label) and n_rows - from_end > 2
+            if is_labelled and _occurrences(label, index, batches()) == 1:
                 raise _refusal(n_rows, from_end, f"is labelled {quoted(label)}")
 
     if n_rows <= FEWEST_SUMMED_ROWS:

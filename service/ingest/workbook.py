@@ -58,8 +58,9 @@ def _read_sheet(book: CalamineWorkbook, name: str) -> Grid:
     for (top, left), (bottom, right) in sorted(sheet.merged_cell_ranges or []):
         if left == right and filled_to.get(left, -1) < top < min(bottom, len(grid)) and left < len(grid[top]):
             filled_to[left] = bottom
-            for row in grid[top + 1 : bottom + 1] if isinstance(grid[top][left], str) else ():
-                row[left] = grid[top][left]
+            if isinstance(label := grid[top][left], str):
+                for row in grid[top + 1 : bottom + 1]:
+                    row[left] = label
     return grid
 
 
@@ -126,11 +127,9 @@ def _checked(source: Source, limits: FileLimits) -> io.BytesIO:
                 text_bytes += sum(lengths[at] for at in map(int, SHARED_TEXT.findall(xml)) if at < len(lengths))
                 limits.check("document_bytes", text_bytes, "bytes of text in the workbook")
                 xml = xml.replace(b' t="e"', b' t="str"')  # Else #DIV/0! would pass for an empty cell.
-            # The reader reserves memory on the word of this count.
-            archive.writestr(
-                name,
-                xml.replace(b"uniqueCount", b"ignoredCount") if name.lower().endswith("sharedstrings.xml") else xml,
-            )
+            if name.lower().endswith("sharedstrings.xml"):
+                xml = xml.replace(b"uniqueCount", b"ignoredCount")  # The reader reserves memory on its word.
+            archive.writestr(name, xml)
     repacked.seek(0)
     return repacked
 

@@ -30,12 +30,11 @@ class ResidualsQuery(StrictQuery):
 @router.get("/models/{id}/residuals", response_model=reply_of(Residuals), responses=problems(404, 422))
 async def get_residuals(request: Request, stored: PathModel, query: Annotated[ResidualsQuery, Query()]) -> Response:
     """Residuals of four kinds, leverage and Cook's distance for the fitted rows, by their number in the table."""
-    return await computed(
-        request,
-        lambda work: glmengine.residuals(
-            stored.model, work.training_table(stored), **dict(query), runtime=work.runtime
-        ),
-    )
+
+    def page(work: Work) -> Residuals:
+        return glmengine.residuals(stored.model, work.training_table(stored), query.offset, query.limit, work.runtime)
+
+    return await computed(request, page)
 
 
 @router.get("/models/{id}/diagnostics", response_model=reply_of(Diagnostics), responses=problems(404, 422))
