@@ -20,11 +20,12 @@ from glmengine.inference.statistics import fit_statistics
 from glmengine.likelihood import Likelihood
 from glmengine.limits import DEFAULT_LIMITS, Limits
 from glmengine.model import Aliasing, Divergence, Model, Statistics
+from glmengine.numerics import REAL
 from glmengine.reference import Reference
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.solvers.firth import maximise_firth
 from glmengine.solvers.maximise import maximise
-from glmengine.solvers.problem import Point, Problem
+from glmengine.solvers.problem import Point, Problem, not_converged
 from glmengine.solvers.shrinkage import Shrinkage, maximise_penalised
 from glmengine.solvers.theta import maximise_with_theta
 from glmengine.solvers.variance_power import maximise_with_power
@@ -85,6 +86,9 @@ def _separated(problem: Problem, plan: Plan) -> GlmError:
     if totals.y / totals.weight in (lowest, highest):
         cause, cure = "The response never varies", "Check the response and the filter"
         cures = [other for other in cures if "penalty" not in other]  # The intercept is not penalised.
+    elif plan.family.mean_range == REAL:
+        cause, cure = f"Under the {plan.link.name} link the best mean is 0 for every row", "Choose another link"
+        cures = []
     else:
         cause, cure = "The terms predict every response exactly", "Remove the term that gives the response away"
     advice = ", or use ".join([cure, *cures])
@@ -97,6 +101,8 @@ def _model(table: Table, plan: Plan, data: Data, point: Point, shrinkage: Shrink
     n_options = int(plan.family.unknown_option is not None)
     df = shrinkage.effective_df if shrinkage else None
     statistics = fit_statistics(point, plan.formula.intercept, data.n_dropped, n_options, has_likelihood, df)
+    if spec.method == "ml" and plan.formula.intercept:
+        _require_better_than_null(statistics, point)
     reference = Reference(statistics.df_residual if family.estimates_dispersion else None)
     covariance = None
     if spec.cluster:
@@ -130,6 +136,13 @@ def _model(table: Table, plan: Plan, data: Data, point: Point, shrinkage: Shrink
     model = structs.replace(model, warnings=tuple(notices(model, plan, data, point)))
     vars(model).update(design=design, likelihood=point.problem.likelihood)  # Saves building them again.
     return model
+
+
+def _require_better_than_null(statistics: Statistics, point: Point) -> None:
+    """The null model is one of the candidates, so a fit that it beats has stopped at a lesser peak."""
+    null, deviance = statistics.null_deviance, statistics.deviance
+    if null is not None and deviance > null and deviance > null * (1 + 1e-6) + 1e-9 * point.size():
+        raise not_converged("it reached only a local maximum, which is worse than the intercept alone")
 
 
 def _covariance(point: Point, kind: str, statistics: Statistics) -> Covariance | None:

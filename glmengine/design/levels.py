@@ -101,5 +101,5 @@ def refuse_stray_words(name: str, levels: Levels, partitions: Shards[Partition])
     if words and (n_words < n_numbers or few_words):
         row, word = words[0]
         detail = f"Column {quoted(name)} holds numbers, but row {row} holds {quoted(word)}."
-        cure = f"Correct it or list it in missing_values; if these are categories, write factor({name})."
+        cure = f"Correct it, or mark it missing (null, or missing_values at upload), or write factor({name})."
         raise GlmError("invalid_value", f"{detail} {cure}", name, row)

@@ -6,7 +6,9 @@ import numpy as np
 
 from glmengine.families.base import PositiveFamily, Response, check_range, register
 from glmengine.links import Link, PositiveMean
-from glmengine.numerics import Array, Mask, Values, at_counts, digamma_gap, is_whole, log_or_zero, scaled, stirling_gap
+from glmengine.numerics import Array, Mask, Values, at_counts, digamma_gap, is_whole, scaled, stirling_gap
+
+_SMALLEST_MEAN = 1e-200
 
 
 @register
@@ -14,7 +16,7 @@ class NegativeBinomial(PositiveFamily, frozen=True):
     """V(μ) = μ + μ²/θ"""
 
     name = "negative_binomial"
-    support = "counts: 0, 1, 2 and so on"
+    support = "counts of 0 or more"
     default_link = "log"
     mean_name = "rate"
     estimates_dispersion = False
@@ -39,8 +41,11 @@ class NegativeBinomial(PositiveFamily, frozen=True):
         return y >= 0
 
     def deviance(self, y: Array, mean: PositiveMean) -> Array:
-        excess: Array = np.log1p(y / self._theta) - np.log1p(mean.value / self._theta)
-        return 2 * (y * (log_or_zero(y) - mean.log) - (y + self._theta) * excess)
+        # Arranged so that counts far above θ do not cancel. The odds θ/μ are capped where they would overflow.
+        theta, mu = self._theta, np.maximum(mean.value, _SMALLEST_MEAN)
+        underflow = np.maximum(math.log(_SMALLEST_MEAN) - mean.log, 0.0)
+        of_counts = np.log1p(theta / mu) + underflow - np.log1p(theta / (y + (y == 0)))
+        return np.asarray(2 * (y * of_counts - theta * (np.log1p(y / theta) - np.log1p(mean.value / theta))))
 
     def has_one_peak(self, link: Link) -> bool:
         return link.power == 0

@@ -14,7 +14,7 @@ class Poisson(PositiveFamily, frozen=True):
     """V(μ) = μ"""
 
     name = "poisson"
-    support = "counts: 0, 1, 2 and so on"
+    support = "counts of 0 or more"
     default_link = canonical_link = "log"
     mean_name = "rate"
     estimates_dispersion = False

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glmengine.families.base import PositiveFamily, Response, check_range, power_has_one_peak, register
+from glmengine.families.base import PositiveFamily, Response, power_has_one_peak, register
 from glmengine.links import Link, PositiveMean
 from glmengine.numerics import TINY, Array, Mask, Values, log_or_zero, scaled
 from glmengine.tweedie_density import log_peak
@@ -20,8 +20,8 @@ class Tweedie(PositiveFamily, frozen=True):
     variance_power: float | None = None
 
     def __post_init__(self) -> None:
-        if self.variance_power != 1:
-            check_range("variance_power", self.variance_power, 1, 10)
+        if self.variance_power is not None and not 1 <= self.variance_power < 10:
+            raise ValueError("variance_power must be at least 1, and below 10")
 
     @property
     def _power(self) -> float:

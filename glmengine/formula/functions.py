@@ -90,7 +90,8 @@ def _check_call(call: Call) -> None:
     least, most = (ELEMENTWISE[name].least, ELEMENTWISE[name].most) if name in ELEMENTWISE else (1, 1)
     if call.keywords or not least <= len(call.arguments) <= most:
         count = "one argument" if most == 1 else f"{least} to {most} arguments"
-        refuse(f"{name}() takes {count}, without names, unlike {quoted(spell(call))}.")
+        cure = " To order its levels, use level_order or reference_levels." if name == "factor" else ""
+        refuse(f"{name}() takes {count}, without names, unlike {quoted(spell(call))}.{cure}")
 
 
 def transform_arguments(call: Call) -> Arguments:

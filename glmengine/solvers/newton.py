@@ -84,13 +84,13 @@ def _is_linear(history: list[float]) -> bool:
 def _line_search(point: Point, objective: Objective, size: float, observed: bool) -> tuple[Point, bool]:
     """The next point, and whether the full step left the valid range."""
     problem, deviance = point.problem, point.sums.deviance
-    rounding = 1e-14 * size + 1e-12 * abs(deviance)
+    rounding = 1e-14 * size + 1e-10 * abs(deviance)
     length, blocked = 1.0, False
     for attempt in range(70):
         gamma = point.gamma + length * point.step
         sums = problem.sums(gamma, objective, observed)
         if sums and sums.deviance <= deviance - 0.1 * length * point.decrement + rounding:
-            if not attempt and point.decrement > 0.1 * deviance > _FAR_OFF * problem.response_size():
+            if not attempt and point.decrement > 0.1 * deviance > _FAR_OFF * problem.response_size() > 0:
                 gamma, sums = _stretch(point, objective, sums, observed)
             return settle(problem, objective, gamma, sums, observed), blocked
         length /= 2
