@@ -39,7 +39,7 @@ def inflations(model: Model, blocks: Shards[Block], unscaled: Covariance) -> lis
         factor = Information.of(products, Basis.of(columns, centres, design.width, design.narrow)).factorise()
         if factor is None or factor.least_pivot < 1e-13:
             return math.nan
-        return float(2 * np.log(np.diag(factor.lower)).sum() + np.log(factor.diagonal[len(factor.lower) :]).sum())
+        return factor.log_determinant()
 
     products, fitted = blocks.reduce(information), unscaled.variances() > 0
     everything, constant = model.columns[fitted[model.columns]], model.columns[: int(model.encoding.intercept)]

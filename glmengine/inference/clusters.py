@@ -13,7 +13,6 @@ from glmengine.design.blocks import Block
 from glmengine.design.levels import LevelCounts
 from glmengine.errors import GlmError, quoted
 from glmengine.formula.evaluate import LetterCase
-from glmengine.inference.statistics import all_blocks
 from glmengine.numerics import Array, Indices, scaled
 from glmengine.solvers.problem import Point, Problem
 
@@ -53,9 +52,9 @@ def clustered(point: Point, column: str, letter_case: LetterCase) -> tuple[Covar
 
 def _number_clusters(problem: Problem, name: str, letter_case: LetterCase) -> tuple[int, _Codes]:
     if problem.run.table.kinds[name] != "text":
-        ids = np.sort(all_blocks(problem).reduce(lambda block: pd.unique(block.frame.column(name).values), _union))
+        ids = np.sort(problem.all_blocks.reduce(lambda block: pd.unique(block.frame.column(name).values), _union))
         return len(ids), lambda block: np.searchsorted(ids, block.frame.column(name).values)
-    levels = all_blocks(problem).reduce(lambda b: LevelCounts.of(b.frame.column(name))).present(name, letter_case)
+    levels = problem.all_blocks.reduce(lambda b: LevelCounts.of(b.frame.column(name))).present(name, letter_case)
 
     def keys(values: list[Level]) -> list[Level]:
         return [level_text(v).casefold() for v in values] if letter_case == "ignore" else values

@@ -9,14 +9,12 @@ from scipy import optimize
 
 from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
-from glmengine.inference.statistics import all_blocks
 from glmengine.numerics import Array
 from glmengine.solvers.firth import climb_penalised, visit_penalised
 from glmengine.solvers.maximise import maximise
-from glmengine.solvers.problem import Point, Problem, not_converged, visit
+from glmengine.solvers.problem import FEW_ROWS, Point, Problem, not_converged, visit
 
 MOST_PROFILED = 2_000
-_FEW_ROWS = 2_000  # Up to here a likelihood may have several peaks.
 _Visit = Callable[[Problem, Array], Point | None]
 
 
@@ -37,7 +35,7 @@ def profile_limits(point: Point, directions: Array | None, rise: float, firth: b
     narrow = basis.raw(np.eye(basis.size, basis.n_narrow))
     limits = np.full((2, basis.width), np.nan)
     family, link, *_ = problem.likelihood
-    doubtful = not (firth or family.has_one_peak(link)) and problem.totals.n_obs <= _FEW_ROWS
+    doubtful = not (firth or family.has_one_peak(link)) and problem.totals.n_obs <= FEW_ROWS
     for done, column in enumerate(problem.columns.tolist()):
         problem.run.report("profiling", done + 1)
         direction = 0.0 if directions is None else directions[column]
@@ -115,7 +113,7 @@ def _plain_rise(point: Point, column: int, value: float) -> float:
         return block._replace(offset=block.predictor(beta))
 
     totals = problem.totals._replace(has_offset=True)
-    rest = problem._replace(blocks=all_blocks(problem).map(shifted), totals=totals, aliased=None, separation=None)
+    rest = problem._replace(blocks=problem.all_blocks.map(shifted), totals=totals, aliased=None, separation=None)
     try:
         return maximise(rest.with_columns(problem.columns[problem.columns != column])).deviance - point.deviance
     except GlmError as error:
@@ -144,4 +142,4 @@ def _unit(problem: Problem, column: int) -> float:
     """The change in a coefficient that moves no linear predictor by more than 1."""
     beta = np.zeros(problem.basis.width)
     beta[column] = 1
-    return 1 / all_blocks(problem).reduce(lambda block: float(np.abs(block.matrix.times(beta)).max(initial=0)), max)
+    return 1 / problem.all_blocks.reduce(lambda block: float(np.abs(block.matrix.times(beta)).max(initial=0)), max)

@@ -8,7 +8,6 @@ from glmengine.design.blocks import Block
 from glmengine.design.encoding import Design, Encoding
 from glmengine.design.matrix import Matrix
 from glmengine.errors import GlmError
-from glmengine.executors import Shards
 from glmengine.families.tweedie import Tweedie
 from glmengine.model import Statistics
 from glmengine.numerics import Array, finite_or_none, scaled
@@ -41,9 +40,9 @@ def fit_statistics(
 
     log_likelihood, phi = math.nan, family.likelihood_dispersion(deviance, totals.weight, n_obs)
     if has_likelihood and phi > 0 and isinstance(family, Tweedie):  # With many zeros the mean deviance is far from φ.
-        _, log_likelihood = best_dispersion(all_blocks(problem), family, deviance, deviance / n_obs)
+        _, log_likelihood = best_dispersion(problem.all_blocks, family, deviance, deviance / n_obs)
     elif has_likelihood and phi > 0:
-        saturated = all_blocks(problem).reduce(lambda block: family.saturated_log_likelihood(block.response, phi))
+        saturated = problem.all_blocks.reduce(lambda block: family.saturated_log_likelihood(block.response, phi))
         log_likelihood = saturated - deviance / (2 * phi)
     n_parameters = rank + family.estimates_dispersion + n_options
     return Statistics(
@@ -63,13 +62,9 @@ def fit_statistics(
     )
 
 
-def all_blocks(problem: Problem) -> Shards[Block]:
-    return problem.separation.all_blocks if problem.separation else problem.blocks
-
-
 def null_deviance(problem: Problem, intercept: bool) -> float:
     """Of the model with only the intercept, if there is one, and the offset. Not finite if that has no valid mean."""
-    likelihood, totals, blocks = problem.likelihood, problem.totals, all_blocks(problem)
+    likelihood, totals, blocks = problem.likelihood, problem.totals, problem.all_blocks
     if intercept and totals.has_offset:
         constant_only = Problem.of(problem.run, blocks.map(_constant_only), Design(_INTERCEPT_ONLY), likelihood)
         try:

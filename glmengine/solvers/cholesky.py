@@ -68,6 +68,9 @@ class Factor(NamedTuple):
         extra[q:] = 1 / self.diagonal[q:]
         return extra, np.vstack([root, -self.coupling @ root])
 
+    def log_determinant(self) -> float:
+        return float(2 * np.log(self.lower.diagonal()).sum() + np.log(self.diagonal[len(self.lower) :]).sum())
+
     def is_accurate(self) -> bool:
         q = len(self.lower)
         if self.least_pivot**q * MOST_INFLATION > 1:  # No inflation exceeds 1 ÷ the product of the pivots.

@@ -22,7 +22,7 @@ _REMEMBERED = 8
 def maximise_firth(problem: Problem) -> Point:
     """The plain likelihood's point, with its expected information, at the penalised maximum."""
     if len((aliased := problem.dependencies(problem.blocks)).columns):
-        problem = problem.with_columns(problem.columns[~np.isin(problem.columns, aliased.columns)])
+        problem = problem.without_columns(aliased.columns)
         problem = problem._replace(aliased=aliased)
     point, iterations = first_point(problem, regress(problem, from_response(problem))), 0
     for _ in range(3):
@@ -63,7 +63,7 @@ def visit_penalised(problem: Problem, gamma: Array) -> Point | None:
 
     if (sums := problem.blocks.reduce(adjusted, passes.merge_sums)) is None:
         return None
-    penalised = sums._replace(deviance=sums.deviance - _log_determinant(plain.factor))
+    penalised = sums._replace(deviance=sums.deviance - plain.factor.log_determinant())
     return settle(problem, likelihood, gamma, penalised, observed=False)
 
 
@@ -119,10 +119,6 @@ def _log_weight_slope(likelihood: Likelihood, eta: Array) -> Values:
         return 1.0  # A Poisson's weight is exp(η).
     mean = likelihood.link.probability(eta)
     return 2 * mean.bend - mean.rise + mean.fall
-
-
-def _log_determinant(factor: Factor) -> float:
-    return float(2 * np.log(factor.lower.diagonal()).sum() + np.log(factor.diagonal[len(factor.lower) :]).sum())
 
 
 def _required(point: Point | None) -> Point:

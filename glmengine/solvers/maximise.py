@@ -11,12 +11,11 @@ from glmengine.numerics import Array
 from glmengine.solvers.boundary import follow_barrier, is_near_edge
 from glmengine.solvers.cholesky import Information
 from glmengine.solvers.newton import AtEdge, climb, improve_basis, may_be_at_limit
-from glmengine.solvers.problem import Point, Problem, not_converged, visit
+from glmengine.solvers.problem import FEW_ROWS, Point, Problem, not_converged, visit
 from glmengine.solvers.rank import TOLERANCE, raw_squares
 from glmengine.solvers.separation import Unbounded
 from glmengine.solvers.start import Guess, first_point, from_coefficients, from_mean, from_response, regress
 
-_FEW_ROWS = 2_000  # Up to here a likelihood that may have several peaks is climbed from several sides.
 _MANY_ROWS = 30_000
 
 
@@ -25,7 +24,7 @@ def maximise(problem: Problem, near: Array | None = None) -> Point:
     likelihood = problem.likelihood
     guess = from_response(problem) if near is None or likelihood.edges else from_coefficients(near)
     problem, information = _of_full_rank(problem, guess, may_sample=near is None and not likelihood.edges)
-    one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > _FEW_ROWS
+    one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > FEW_ROWS
     ends: list[Point | Unbounded] = []
     failure = None
     for start in _starts(problem, information):
@@ -71,7 +70,7 @@ def _of_full_rank(problem: Problem, guess: Guess, may_sample: bool) -> tuple[Pro
     aliased = problem.dependencies(problem.blocks)
     if not len(aliased.columns):
         return problem, information
-    problem = problem.with_columns(problem.columns[~np.isin(problem.columns, aliased.columns)])
+    problem = problem.without_columns(aliased.columns)
     return problem._replace(aliased=aliased), regress(problem, guess)
 
 

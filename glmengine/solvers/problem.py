@@ -19,6 +19,9 @@ from glmengine.solvers.cholesky import Factor, Information
 from glmengine.solvers.cone import Cone
 from glmengine.solvers.rank import Dependencies, find_dependencies
 
+FEW_ROWS = 2_000
+"""Up to here, a likelihood that may have several peaks is searched from several sides."""
+
 
 class Separation(NamedTuple):
     """Rows that are fitted only in the limit. They are set aside, and the problem goes on with the others."""
@@ -50,6 +53,14 @@ class Problem(NamedTuple):
     def with_columns(self, columns: Indices) -> "Problem":
         basis = Basis.of(columns, self.totals.centres, self.basis.width, self.narrow)
         return self._replace(columns=columns, basis=basis)
+
+    def without_columns(self, columns: Indices) -> "Problem":
+        return self.with_columns(self.columns[~np.isin(self.columns, columns)])
+
+    @property
+    def all_blocks(self) -> Shards[Block]:
+        """With the separated rows too."""
+        return self.separation.all_blocks if self.separation else self.blocks
 
     def dependencies(self, blocks: Shards[Block]) -> Dependencies:
         return find_dependencies(blocks, self.columns, self.totals.centres, self.basis.width, self.narrow)

@@ -35,7 +35,7 @@ def set_aside_separated(point: Point, nearness: float) -> Problem | None:
     """The problem on the overlapping rows, if more of the rows within `nearness` of their limit are separated."""
     problem, beta = point.problem, point.beta
     likelihood, before = problem.likelihood, problem.separation
-    blocks = before.all_blocks if before else problem.blocks
+    blocks = problem.all_blocks
     known = before.cone.direction() if before else np.zeros(len(beta))
 
     def suspects(block: Block) -> Array:
@@ -66,7 +66,7 @@ def set_aside_separated(point: Point, nearness: float) -> Problem | None:
     if n_separated == problem.totals.n_rows:
         raise Unbounded(float(deviance))
     rest = blocks.map(lambda block: block.where(block.matrix.moves(direction) == 0)).keep()
-    basis = problem.with_columns(problem.columns[~np.isin(problem.columns, free.columns)]).basis
+    basis = problem.without_columns(free.columns).basis
     return problem._replace(blocks=rest, basis=basis, separation=Separation(cone, blocks, float(deviance)))
 
 

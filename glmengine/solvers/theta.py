@@ -12,10 +12,9 @@ from glmengine.families.poisson import Poisson
 from glmengine.likelihood import Likelihood
 from glmengine.numerics import Array, scaled
 from glmengine.solvers.maximise import maximise, refit
-from glmengine.solvers.problem import Point, Problem, not_converged
+from glmengine.solvers.problem import FEW_ROWS, Point, Problem, not_converged
 
 _LEAST, _GREATEST = math.log(1e-9), math.log(1e12)  # The search is in log θ.
-_FEW_ROWS = 2_000  # Up to here the likelihood may have a second peak in θ.
 
 
 def maximise_with_theta(problem: Problem) -> Point:
@@ -38,7 +37,7 @@ def maximise_with_theta(problem: Problem) -> Point:
 
     excess, squares = _overdispersion(poisson)
     guess = math.log(squares / excess) if excess > 1e-12 * squares else None
-    if guess is None and problem.totals.n_obs <= _FEW_ROWS:
+    if guess is None and problem.totals.n_obs <= FEW_ROWS:
         guess = next((start for start in (4.0, 2.0, 0.0, -2.0) if score(start) < 0), None)
     if guess is None:
         return poisson
