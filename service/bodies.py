@@ -16,7 +16,7 @@ from service.settings import MIB, Settings
 from service.store.vault import Vault
 
 SMALL_BYTES = 64 * 1024
-SPOOL_BYTES = 30 * MIB
+SPOOL_BYTES = 8 * MIB
 
 
 async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:

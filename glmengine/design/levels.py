@@ -1,5 +1,6 @@
 """A factor's levels: counted across blocks, checked for slips, and put in order."""
 
+import math
 import re
 from typing import Any
 
@@ -40,6 +41,8 @@ class LevelCounts:
     def present(self, name: str, letter_case: LetterCase) -> list[Level]:
         """The levels that occur, in their default order: as declared, or else by value or code point."""
         counts: dict[Any, int] = {v: n for v, n in zip(self.levels.values, self.counts.tolist(), strict=True) if n}
+        if math.inf in counts or -math.inf in counts:  # A stored model could not hold it.
+            raise GlmError("invalid_value", f"{name} is infinite in some rows. Correct them, or leave them out.", name)
         if letter_case != "keep" and isinstance(next(iter(counts), None), str):
             counts = _merge_cases(counts, name, letter_case)
         return list(counts) if self.levels.declared else sorted(counts)

@@ -86,6 +86,8 @@ def parse(text: str, limits: Limits = DEFAULT_LIMITS) -> Node:
     """The tree of one expression. Which functions and names it may use is for its reader to say."""
     if len(text) > limits.formula_length:
         raise GlmError("too_large", f"The expression has {len(text)} characters; the limit is {limits.formula_length}.")
+    if broken := re.search("[\ud800-\udfff]", text):
+        raise GlmError("invalid_formula", f"Character {broken.start() + 1} is half of a surrogate pair, not text.")
     parser = _Parser(text, limits.formula_depth)
     tree = parser.expression(0, 0)
     if parser.token.kind != "end":

@@ -75,6 +75,8 @@ def test_filters(condition, query, frame, fit):
         ("y ~ hitt", {}, "unknown_column", "Did you mean 'hit'"),
         ("y ~ log(x)", {}, "invalid_value", "row 2, where x is -0.13"),
         ("y ~ cut(w, c(1, 2, 3))", {}, "invalid_value", "w is 1"),
+        ("y ~ factor(log(hit))", {}, "invalid_value", "infinite"),
+        ("y ~ x", {"filter": "a == 'p\ud800'"}, "invalid_formula", "surrogate"),
         ("y ~ poly(w, 3)", {}, "invalid_value", "distinct values"),
         ("y ~ log(a)", {}, "invalid_value", "row 1 holds 'p'"),
         ("y ~ x", {"weights": "z"}, "invalid_value", "negative"),
@@ -102,7 +104,7 @@ def test_filters(condition, query, frame, fit):
             "working memory",
         ),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_refusals(formula, options, code, words, frame):
     with pytest.raises(GlmError, match=words) as refusal:
