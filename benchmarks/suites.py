@@ -67,7 +67,7 @@ def upload(stage: Stage) -> Iterator[Row]:
     H2O is warmed up first, and told the columns' types."""
 
     def rows(w: Workload) -> Iterator[Row]:
-        ours = stage["our_service"].measure(job("upload_and_fit", w), LONG_CAP, budget=4)
+        ours = stage["our_service"].measure(job("upload_and_fit", w), LONG_CAP, budget=12)
         cap, expected = cap_for(ours, 6, least=30), stage["our_service"].answer
         yield Row(title(w), ours, {"H2O": stage["h2o_rest"].measure(job("upload_and_fit", w), cap, 6, expected)}, 5)
 
