@@ -211,3 +211,15 @@ def test_theta_beside_an_outlying_predictor(fit):
 def test_a_small_group_beside_a_huge_one_is_still_fitted(fit):
     frame = pd.DataFrame({"g": list("aaaabbbb"), "y": [1, 2, 1, 3, 1e9, 2e9, 1e9, 3e9]})
     assert_allclose(fit("y ~ g", frame, link="log").estimates, np.log([1.75, 1e9]), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("family", "outlier"), [("poisson", 60.0), ("poisson", 9999.0), ("gamma", 60.0)])
+def test_a_start_from_a_sample_that_missed_an_outlier(family, outlier):
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=70_000)
+    frame = pd.DataFrame({"x": x, "y": 1 + rng.poisson(np.exp(2 + x)), "rare": np.arange(70_000) == 50})
+    frame.loc[20, "x"] = outlier
+    for formula in ("y ~ x", "y ~ x + rare"):
+        mu = glmengine.fit(formula, frame, family=family, link="log").predict(frame)["mean"]
+        score = (frame.y - mu) / (mu if family == "gamma" else 1)
+        assert_allclose([score.sum(), score @ frame.x], 0, atol=1e-8 * np.abs(score * frame.x).sum())
