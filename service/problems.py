@@ -83,10 +83,15 @@ class Problem(BaseModel):
         return response
 
 
+def _phrase(status: int) -> str:
+    """RFC 9110's, which Python has only from 3.13 for these two."""
+    return {413: "Content Too Large", 422: "Unprocessable Content"}.get(status) or HTTPStatus(status).phrase
+
+
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The `responses` of a route that can fail with these statuses."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+    return {status: {"description": _phrase(status), "content": content} for status in statuses}
 
 
 def disk_full() -> ServiceError:
@@ -101,7 +106,7 @@ def problem_of(error: Exception) -> Problem:
     if status >= 500 and known.code != "overloaded":
         log(known.code, logging.ERROR, error)
     place: dict[str, Any] = {name: getattr(known, name, None) for name in ("field", "column", "row")}
-    title = HTTPStatus(status).phrase
+    title = _phrase(status)
     return Problem(
         title=title, status=status, code=known.code, detail=known.detail, request_id=request_id.get(), **place
     )
