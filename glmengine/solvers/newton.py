@@ -14,7 +14,7 @@ from glmengine.solvers.separation import set_aside_separated
 from glmengine.solvers.start import first_point, from_coefficients, from_response, regress
 
 PRECISION = 1e-15
-"""The decrement at which to stop, in units of the dispersion: 3e-8 standard errors from the maximum."""
+"""The decrement at which to stop, in units of the dispersion. Up to 1,000 times it will do once all has settled."""
 _MOST_ITERATIONS = 300
 _MOST_BLOCKED = 6
 _SHARE_OF_ROOM = 0.9
@@ -95,7 +95,7 @@ def _line_search(point: Point, objective: Objective, size: float, observed: bool
             return settle(problem, objective, gamma, sums, observed), blocked
         length /= 2
         if sums is None and not blocked and problem.likelihood.edges:
-            blocked, length = True, min(length * 1.8, _SHARE_OF_ROOM * _room(point))
+            blocked, length = True, _SHARE_OF_ROOM * min(2 * length, _room(point))
         if attempt == 2:
             length = min(length, _plausible_length(point))
     raise not_converged("no step lowers the deviance")

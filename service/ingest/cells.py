@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from glmengine.numerics import Mask
 from service.ingest.options import Note
 
-Mask = NDArray[np.bool_]
 Dots = Literal["decimal", "likely", "open"]
 """Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
 

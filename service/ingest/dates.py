@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from service.ingest.cells import Mask, mask, matches, text_bytes
+from glmengine.numerics import Mask
+from service.ingest.cells import mask, matches, text_bytes
 from service.ingest.options import DateOrder
 
 Integers = NDArray[np.int64]
@@ -109,7 +110,9 @@ class _Fields:
         digits = np.where(ymd, self.length("a"), self.length("c"))
         year = np.where(digits == 2, year + np.where(year < 69, 2000, 1900), year)  # POSIX's rule, and R's.
         months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-        first, following = ((months + step).astype("datetime64[D]").astype(np.int64) for step in (0, 1))
+        first, following = (
+            m.astype("datetime64[D]").astype(np.int64) for m in (months, months + np.timedelta64(1, "M"))
+        )
         real = (digits > 1) & (year >= 1000) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
         return first + day - 1, self.shaped & real & (ymd | ~self.numeric | (order != "ymd"))
 

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmengine.numerics import Mask
 from service.ingest import dates, numbers
-from service.ingest.cells import Mask, mask, matches, text_bytes, without
+from service.ingest.cells import mask, matches, text_bytes, without
 
 MISSING_WORDS = ("NA", "N/A", "NaN", "null", "#N/A")
 ANY_CASE_MISSING = pa.array([word.lower() for word in MISSING_WORDS])

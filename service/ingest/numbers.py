@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.ingest.cells import Mask, mask, matches, text_bytes, without
+from glmengine.numerics import Mask
+from service.ingest.cells import mask, matches, text_bytes, without
 
 EXACT_INTEGERS = 2**53
 CURRENCIES = "$€£¥₹₩₽"
