@@ -40,6 +40,10 @@ class Column(NamedTuple):
     is_sound: bool = False
     """Whether it is already known that no value is missing or infinite."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
     def take(self, rows: Indices | slice) -> "Column":
         return Column(self.kind, self.values[rows], self.levels, self.is_sound)
 

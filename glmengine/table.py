@@ -2,8 +2,9 @@
 
 import math
 import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from glmengine.numerics import Indices, Mask
 
 BLOCK_ROWS = 65_536
 _BLOCK_CELLS = 1_600_000  # A pass reads a block twice, and the second time it should still be in the cache.
+_PIECE_ROWS = 4096  # Shorter chunks are quicker joined.
 
 
 class Partition(Protocol):
@@ -54,7 +56,7 @@ class Table(NamedTuple):
 
     @staticmethod
     def from_arrow(table: pa.Table, block_rows: int = BLOCK_ROWS) -> "Table":
-        columns = _Columns(_distinct(table.column_names), lambda name: from_arrow(table[name]))
+        columns = _Columns(_distinct(table.column_names), lambda name: _Pieces.of(table[name]))
         kinds = {field.name: arrow_kind(field.type) for field in table.schema}
         return Table(kinds, _slices(columns, table.num_rows, block_rows), table.num_rows, columns.nbytes)
 
@@ -98,13 +100,44 @@ class Frame(NamedTuple):
         return index, int(self.row_numbers()[index])
 
 
-class _Columns(dict[str, Column]):
+class _Pieces(NamedTuple):
+    """A column that stays in Arrow's chunks, since joining them would take as much memory again."""
+
+    pieces: list[Column]
+    starts: list[int]
+
+    @staticmethod
+    def of(array: pa.ChunkedArray) -> "Column | _Pieces":
+        if arrow_kind(array.type) == "text" or not 1 < array.num_chunks <= len(array) // _PIECE_ROWS:
+            return from_arrow(array)
+        return _Pieces(list(map(from_arrow, array.chunks)), list(accumulate(map(len, array.chunks), initial=0)))
+
+    @property
+    def kind(self) -> Kind:
+        return self.pieces[0].kind
+
+    @property
+    def nbytes(self) -> int:
+        return sum(piece.nbytes for piece in self.pieces)
+
+    def inspected(self) -> "_Pieces":
+        return _Pieces([piece.inspected() for piece in self.pieces], self.starts)
+
+    def take(self, rows: slice) -> Column:
+        places = range(bisect_right(self.starts, rows.start) - 1, bisect_left(self.starts, rows.stop))
+        parts = [self.pieces[at].take(slice(max(rows.start - self.starts[at], 0), rows.stop - self.starts[at])) for at in places]
+        if len(parts) == 1:
+            return parts[0]
+        return Column(self.kind, np.concatenate([part.values for part in parts]), is_sound=all(p.is_sound for p in parts))
+
+
+class _Columns(dict[str, Column | _Pieces]):
     """Converts a column when it is first asked for: a model seldom uses them all."""
 
-    def __init__(self, names: list[str], convert: Callable[[str], Column]) -> None:
+    def __init__(self, names: list[str], convert: Callable[[str], Column | _Pieces]) -> None:
         self.names, self.convert, self.locks = dict.fromkeys(names), convert, dict[str, threading.Lock]()
 
-    def __missing__(self, name: str) -> Column:
+    def __missing__(self, name: str) -> Column | _Pieces:
         with self.locks.setdefault(name, threading.Lock()):
             if name not in self:
                 with np.errstate(all="ignore"):
@@ -112,7 +145,7 @@ class _Columns(dict[str, Column]):
             return self[name]
 
     def nbytes(self) -> int:
-        return sum(column.values.nbytes for column in list(self.values()))
+        return sum(column.nbytes for column in list(self.values()))
 
 
 class _Kinds(Mapping[str, Kind]):

@@ -9,17 +9,20 @@ from typing import TypeVar
 from starlette.requests import Request
 
 from service import metrics
+from service.admission import LARGE_BYTES
 from service.problems import ServiceError
 from service.work import Work, Workshop
 
 T = TypeVar("T")
 QUEUE_SECONDS = 30
+IDLE_THREADS = 2
 
 
 class Calls:
     def __init__(self, shop: Workshop) -> None:
         self._shop = shop
         self._count = 0
+        self._idle: list[ThreadPoolExecutor] = []
 
     async def run(self, request: Request, task: Callable[[Work], T], *, of_file: bool = False) -> T:
         """Call this once the request's body has been read. Work on a file cannot be a job, so it gets a job's time."""
@@ -36,16 +39,20 @@ class Calls:
         self._count += 1
         metrics.CALLS.inc()
         watcher = asyncio.create_task(_cancel_on_hangup(request, work))
-        # A thread for each call: pooled ones would each keep a heap as large as the largest table they had read.
-        thread = ThreadPoolExecutor(1, "call")
+        thread = self._idle.pop() if self._idle else ThreadPoolExecutor(1, "call")
+        outcome = thread.submit(copy_context().run, perform)
         try:
-            return await asyncio.wrap_future(thread.submit(copy_context().run, perform))
+            return await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:
             raise ServiceError("unavailable", "The service stopped before this was done. Send it again.") from None
         finally:
             work.cancelled = True
             watcher.cancel()
-            thread.shutdown(wait=False)
+            # A thread keeps a heap as large as the largest table that it has read, so only light work leaves it for more.
+            if outcome.done() and work.most_reserved < LARGE_BYTES and len(self._idle) < IDLE_THREADS:
+                self._idle.append(thread)
+            else:
+                thread.shutdown(wait=False)
             self._count -= 1
             metrics.CALLS.dec()
 

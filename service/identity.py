@@ -1,6 +1,7 @@
 """Ids that hash what a table or a model is, not how it was sent."""
 
 import json
+from collections.abc import Iterable
 from hashlib import sha256
 
 import numpy as np
@@ -22,7 +23,11 @@ class _ColumnHasher:
     def __init__(self) -> None:
         self.values, self.framing = sha256(), sha256()
 
-    def update(self, column: pa.Array) -> None:
+    def update(self, column: pa.ChunkedArray) -> None:
+        for chunk in column.chunks:
+            self._update(chunk)
+
+    def _update(self, column: pa.Array) -> None:
         if column.type == pa.float64():
             values = column.to_numpy(zero_copy_only=False) + 0.0  # The sum makes -0.0 into 0.0.
             if column.null_count:
@@ -44,25 +49,27 @@ class _ColumnHasher:
 
 
 class TableHasher:
-    """The id of a table in canonical types, batch by batch."""
+    """The id of a table in canonical types, part by part. Threads hash a long part while the caller goes on."""
 
     def __init__(self, schema: pa.Schema) -> None:
         self._heading = json.dumps([VERSION, [(field.name, str(field.type)) for field in schema]]).encode()
         self._columns = [_ColumnHasher() for _ in schema]
+        self._unfinished: Iterable[None] = ()
 
-    def update(self, batch: pa.RecordBatch) -> None:
-        spread = THREADS.map if batch.num_rows >= ROWS_WORTH_THREADS else map
-        list(spread(_ColumnHasher.update, self._columns, batch.columns))
+    def update(self, part: pa.Table) -> None:
+        list(self._unfinished)
+        spread = THREADS.map if part.num_rows >= ROWS_WORTH_THREADS else map
+        self._unfinished = spread(_ColumnHasher.update, self._columns, part.columns)
 
     def dataset_id(self) -> str:
+        list(self._unfinished)
         digests = b"".join(column.values.digest() + column.framing.digest() for column in self._columns)
         return _id("ds", self._heading + digests)
 
 
 def dataset_id(table: pa.Table) -> str:
     hasher = TableHasher(table.schema)
-    for batch in table.to_batches():
-        hasher.update(batch)
+    hasher.update(table)
     return hasher.dataset_id()
 
 

@@ -52,7 +52,7 @@ class Work:
         self.cancelled = False
         self._access, self._patience = access, patience
         self._seconds, self._deadline = seconds, monotonic() + seconds
-        self._reserved = 0
+        self._reserved = self.most_reserved = 0
         self._streamed: Record | None = None
 
     def __enter__(self) -> Self:
@@ -89,7 +89,7 @@ class Work:
                 raise ServiceError("overloaded", "The service is busy. Try again shortly, or send this as a job.")
 
         self._shop.gate.exchange(held, size, check)
-        self._reserved = size
+        self._reserved, self.most_reserved = size, max(size, self.most_reserved)
 
     def reserve_more(self, size: int) -> None:
         self.reserve(self._reserved + size)

@@ -1,6 +1,6 @@
 """What every format's reader hands over: named columns in batches, their meaning still open."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from glmengine.numerics import Mask
 from service.ingest.options import Note
+
+BATCH_CELLS = 2**21
 
 Dots = Literal["decimal", "likely", "open"]
 """Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
@@ -27,6 +29,21 @@ class Cells:
     notes: list[Note] = field(default_factory=list)
     size: int = 0
     """A guess at the table's bytes, to tell early that it is too large to keep."""
+
+
+def gathered(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
+    """The same rows with short batches joined, since each batch costs as much as thousands of rows."""
+    waiting: list[pa.RecordBatch] = []
+    n_rows = 0
+    for batch in batches:
+        if waiting and (n_rows + batch.num_rows > most_rows or batch.schema != waiting[0].schema):
+            yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+            waiting, n_rows = [], 0
+        if batch.num_rows:
+            waiting.append(batch)
+            n_rows += batch.num_rows
+    if waiting:
+        yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
 
 
 def mask(flags: pa.Array) -> Mask:

@@ -9,14 +9,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from glmengine.errors import GlmError, quoted
-from service.ingest.cells import Cells, without
+from service.ingest.cells import BATCH_CELLS, Cells, gathered, without
 from service.ingest.dates import TIMESTAMP
 from service.ingest.evidence import TEXT
 from service.ingest.ipc import check_sizes
 from service.ingest.options import FileLimits, Note
 from service.ingest.source import Source
 
-BATCH_CELLS = 2**21
 TICKS_IN_A_DAY = {"D": 1} | {unit: 86_400 * 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # The years 1 to 9999.
 
@@ -93,7 +92,7 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
     def batches(positions: list[int]) -> Iterator[list[pa.Array]]:
         step, chosen = _batch_rows(schema), [usable[position] for position in positions]
         with _readable(format):
-            for batch in _gathered(read(), chosen, step):
+            for batch in gathered((_checked(batch.select(chosen)) for batch in read()), min(step, 8192)):
                 for start in range(0, batch.num_rows, step):
                     part = batch.slice(start, step)
                     yield [_simplify(names[at], column) for at, column in zip(chosen, part.columns, strict=True)]
@@ -101,21 +100,9 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
     return Cells([names[position] for position in usable], batches, "typed", notes=notes, size=size)
 
 
-def _gathered(batches: Iterator[pa.RecordBatch], columns: list[int], rows: int) -> Iterator[pa.RecordBatch]:
-    """The chosen columns, checked, with tiny batches joined: each batch costs as much as thousands of rows."""
-    waiting: list[pa.RecordBatch] = []
-    n_rows = 0
-    for batch in batches:
-        batch = batch.select(columns)
-        batch.validate(full=True)
-        if waiting and (n_rows + batch.num_rows > min(rows, 8192) or batch.schema != waiting[0].schema):
-            yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-            waiting, n_rows = [], 0
-        if batch.num_rows:
-            waiting.append(batch)
-            n_rows += batch.num_rows
-    if waiting:
-        yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    batch.validate(full=True)
+    return batch
 
 
 def _is_text(type: pa.DataType) -> bool:

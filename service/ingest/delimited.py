@@ -12,17 +12,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from glmengine.errors import GlmError, quoted
 from service.ingest import layout
-from service.ingest.cells import Cells, Dots, mask, text_bytes
+from service.ingest.cells import BATCH_CELLS, Cells, Dots, gathered, mask, text_bytes
 from service.ingest.layout import Row
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.source import Source, not_text
 
 ROW_BYTES = 2**20
 HEAD_LINES = 60
-BLOCK_BYTES = 2**22
+BATCH_ROWS = 2**15
 BOM = "\ufeff"
 TAB, RETURN = ord("\t"), ord("\r")
 
@@ -140,8 +141,8 @@ class DelimitedFile:
         if self.start >= self.source.size:
             return
         keys = [str(position) for position in range(len(self.names))]
-        # Several blocks even of a small file keep the threads busy; a wide file needs enough rows in each.
-        block = max(min(self.source.size // 4, BLOCK_BYTES), ROW_BYTES, min(len(keys) * 2**17, 2**25))
+        # Arrow cuts quickest in blocks that fit the processor's cache. A wide file needs enough rows in each.
+        block = min(max(ROW_BYTES, len(keys) * 2**13), 2**25)
         stream = self.source.open_arrow()
         stream.seek(self.start)
         reader = pyarrow.csv.open_csv(
@@ -151,6 +152,7 @@ class DelimitedFile:
                 delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=not self._blank_is_row
             ),
             pyarrow.csv.ConvertOptions(
+                check_utf8=False,  # Only the columns that are not ASCII need it.
                 column_types=dict.fromkeys(keys, pa.string()),
                 null_values=["NA"],
                 strings_can_be_null=self.bare_na_is_missing,
@@ -158,9 +160,8 @@ class DelimitedFile:
             ),
         )
         quotes_checked = self.regular
-        for batch in reader:
-            contents = (text_bytes(column)[1] for column in batch.columns)
-            controls = [content[content <= RETURN] for content in contents if _has_controls(content)]
+        for batch in gathered(reader, min(BATCH_ROWS, BATCH_CELLS // len(keys))):
+            controls = [_controls(column) for column in batch.columns if not _is_printable_ascii(column)]
             if any((found == 0).any() for found in controls):
                 raise _null_bytes()
             if not quotes_checked and any((found != TAB).any() for found in controls):
@@ -273,8 +274,15 @@ def _lines(source: Source) -> Generator[str, None, None]:
             raise not_text() from None
 
 
-def _has_controls(content: np.ndarray) -> bool:
-    return bool(content.min(initial=255) <= RETURN)
+def _is_printable_ascii(column: pa.Array) -> bool:
+    return bool(text_bytes(column)[1].view(np.int8).min(initial=127) > RETURN)  # Other bytes are negative.
+
+
+def _controls(column: pa.Array) -> NDArray[np.uint8]:
+    """The control characters in a column, which must be UTF-8."""
+    column.validate(full=True)
+    content = text_bytes(column)[1]
+    return content[content <= RETURN]
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

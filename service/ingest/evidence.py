@@ -8,6 +8,7 @@ from unicodedata import is_normalized
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from glmengine.numerics import Mask
 from service.ingest import dates, numbers
@@ -113,7 +114,7 @@ class Drafter:
         evidence.counts["text_bytes"] = int(counts @ np.diff(text_bytes(words)[0]))
         for trait, flags in self._classify(words).items():
             if total := int(counts[flags].sum()):
-                row = int(np.append(flags, False)[codes].argmax())
+                row = _first_flagged(np.append(flags, False), codes)
                 evidence.counts[trait] = total
                 evidence.firsts[trait] = Cell(row + 1, words[codes[row]].as_py())
 
@@ -134,6 +135,11 @@ class Drafter:
                 traits |= dates.classify(words)
             traits |= {f"not_{kind}": ~gap & ~traits.get(kind, none) for kind in ("number", "boolean", "date")}
         return traits
+
+
+def _first_flagged(flags: Mask, codes: NDArray[np.int32]) -> int:
+    early = flags[codes[:256]]
+    return int((early if early.any() else flags.take(codes)).argmax())
 
 
 def _tally_values(draft: pa.Array, decimal: str, evidence: Evidence) -> None:

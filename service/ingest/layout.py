@@ -18,7 +18,7 @@ def split(lines: list[str], delimiter: str) -> list[Row]:
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def find_delimiter(lines: list[str]) -> str:

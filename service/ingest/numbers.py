@@ -35,10 +35,10 @@ GRAMMARS = {
 def plain_numbers(strings: pa.Array, decimal: str, missing: pa.Array) -> pa.Array | None:
     """The values, if every cell is missing or a bare number, neither led by zeros nor too long to be exact."""
     starts, content = text_bytes(strings)
-    if not len(content):
+    if not len(content) or (LETTERS[content[0]] and starts[1] and strings[0].is_valid and strings[0] not in missing):
         return None
-    first = content.take(starts[:-1], mode="clip")
-    lengths = np.diff(starts)
+    firsts, lengths = starts[:-1].astype(np.intp), starts[1:] - starts[:-1]
+    first, second = content.take(firsts, mode="clip"), content.take(firsts + 1, mode="clip")
     if decimal == ",":
         pointed = np.where(content == ord(","), np.uint8(ord(".")), content)
         valid = strings.is_valid().buffers()[1] if strings.null_count else None
@@ -48,8 +48,7 @@ def plain_numbers(strings: pa.Array, decimal: str, missing: pa.Array) -> pa.Arra
         if not pc.all(pc.is_in(strings.filter(pa.array(odd)).drop_null(), missing), min_count=0).as_py():
             return None
         strings = without(strings, odd)
-    zeros = starts[:-1][(first == ord("0")) & (lengths > 1)]
-    if (content[zeros + 1] - np.uint8(ord("0")) < 10).any():
+    if ((first == ord("0")) & (second - np.uint8(ord("0")) < 10) & (lengths > 1)).any():
         return None
     try:
         strings[:32].cast(pa.float64())  # A cast that fails is slow, so try a few first.

@@ -1,9 +1,11 @@
 """From cells to a typed table, in two passes so that it need not fit in memory: survey, then convert."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -23,6 +25,7 @@ T = TypeVar("T")
 
 THREADS = ThreadPoolExecutor(os.cpu_count(), "ingest")
 ROWS_WORTH_THREADS = 4096
+BATCHES_AHEAD = 2
 
 
 class ColumnSummary(Struct, frozen=True):
@@ -138,17 +141,21 @@ class Reading:
 
 
 def _by_column(work: Callable[[int, pa.Array], T], batches: Iterator[list[pa.Array]]) -> Iterator[list[T]]:
-    """Threads work on the columns of one batch while the next is read."""
-    pending = None
+    """Threads work on a few batches while the next is read. Smaller tasks would spend their time trading the GIL."""
+
+    def whole(batch: list[pa.Array]) -> list[T]:
+        return list(map(work, range(len(batch)), batch))
+
+    started: deque[Callable[[], list[T]]] = deque()
     for batch in batches:
-        if len(batch[0]):
-            spread = THREADS.map if len(batch[0]) >= ROWS_WORTH_THREADS else map
-            started = spread(work, range(len(batch)), batch)
-            if pending is not None:
-                yield list(pending)
-            pending = started
-    if pending is not None:
-        yield list(pending)
+        if len(batch[0]) >= ROWS_WORTH_THREADS:
+            started.append(THREADS.submit(whole, batch).result)
+        elif len(batch[0]):
+            started.append(partial(whole, batch))
+        if len(started) > BATCHES_AHEAD:
+            yield started.popleft()()
+    while started:
+        yield started.popleft()()
 
 
 def _choose(names: list[str], options: ReadOptions, kinds: Mapping[str, Kind] | None) -> list[_Chosen]:

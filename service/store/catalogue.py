@@ -67,9 +67,9 @@ class Catalogue:
         with self.read() as connection:
             return list(connection.execute(query))
 
-    def first(self, query: Select[*tuple[Any, ...]]) -> Record | None:
+    def first(self, query: Select[*tuple[Any, ...]], **parameters: object) -> Record | None:
         with self.read() as connection:
-            return connection.execute(query).first()
+            return connection.execute(query, parameters).first()
 
     def page(self, query: Select[*tuple[Any, ...]], offset: int, limit: int) -> tuple[list[Record], int]:
         total = self.all(select(func.count()).select_from(query.order_by(None).subquery()))[0][0]

@@ -11,7 +11,7 @@ from time import time
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
 from glmengine import Runtime, Table
 from glmengine.errors import GlmError, quoted
@@ -23,13 +23,15 @@ from service.problems import ServiceError
 from service.settings import MIB, Settings
 from service.store.catalogue import Catalogue, Record
 from service.store.sources import Source, find_source, survey
-from service.store.tables import datasets
+from service.store.tables import BY_ID, datasets
 from service.store.vault import Vault
 
 ROW_GROUP = 2**17
 GROUP_CELLS = 2**23  # A wide table gets shorter row groups.
 STREAM_MEMORY = 256 * MIB
 """What a pass over a streamed table holds: row groups being decoded, and the blocks that are kept in memory."""
+
+_OF_LENGTH = select(datasets.c.id).where(datasets.c.n_rows == bindparam("n_rows")).limit(1)
 
 
 class Datasets:
@@ -40,23 +42,19 @@ class Datasets:
 
     def add(self, reading: Reading, check: Callable[[], None]) -> Record:
         """Stores a table unless it is there already. Sending it again repairs a damaged file."""
+        table, notes = reading.table() if reading.in_memory else None, msgspec.to_builtins(reading.notes)
         with self._vault.spool() as path:
-            if reading.in_memory:
-                table = reading.table()
-                id = dataset_id(table)
-            else:
-                hasher = TableHasher(reading.schema)
-                self._write(path, reading.schema, _hashing(reading.batches(), hasher), check)
-                id = hasher.dataset_id()
-            notes = msgspec.to_builtins(reading.notes)
+            # Hashing first may spare the writing. A table that is surely new is quicker hashed as it is written.
+            hash_first = table is not None and not self._is_long_and_new(reading)
+            id = dataset_id(table) if hash_first else self._write_and_hash(path, reading, check)
             row = self.find(id)
             if row is None or not self._vault.is_sound(datasets, row):
-                if reading.in_memory:
-                    self._write(path, reading.schema, table.to_batches(), check)
+                if hash_first:
+                    self._write(path, reading, check)
                 values = {"n_rows": reading.n_rows, "columns": msgspec.to_builtins(reading.columns), "notes": notes}
                 row = self._vault.add(datasets, {"id": id, **values}, path, ".parquet", damaged=row)
         self.renew(row)
-        if reading.in_memory and not self.is_streamed(row) and self._hot.get(id) is None:
+        if table is not None and not self.is_streamed(row) and self._hot.get(id) is None:
             self._remember(id, table)
         # Another spelling of the table may have needed a warning that the first did not.
         if new := [note for note in notes if note["warn"] and note not in row.notes]:
@@ -72,7 +70,7 @@ class Datasets:
             yield Table.from_arrow(reading.table())
             return
         with self._vault.spool() as path:
-            self._write(path, reading.schema, reading.batches(), check)
+            self._write(path, reading, check)
             yield read_parquet(path)
 
     def register(self, location: str, runtime: Runtime) -> Record:
@@ -119,7 +117,7 @@ class Datasets:
         self._vault.renew(datasets, row)
 
     def find(self, id: str) -> Record | None:
-        return self._catalogue.first(select(datasets).where(datasets.c.id == id)) if id.isprintable() else None
+        return self._catalogue.first(BY_ID[datasets], id=id) if id.isprintable() else None
 
     def get(self, id: str) -> Record:
         if row := self.find(id):
@@ -162,26 +160,29 @@ class Datasets:
         self._hot.put(id, table, 2 * arrow.get_total_buffer_size())  # The engine keeps its own form of a column.
         return table
 
-    def _write(
-        self, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], check: Callable[[], None]
-    ) -> None:
+    def _is_long_and_new(self, reading: Reading) -> bool:
+        return reading.n_rows > ROW_GROUP and not self._catalogue.first(_OF_LENGTH, n_rows=reading.n_rows)
+
+    def _write_and_hash(self, path: Path, reading: Reading, check: Callable[[], None]) -> str:
+        hasher = TableHasher(reading.schema)
+        self._write(path, reading, check, hasher)
+        return hasher.dataset_id()
+
+    def _write(self, path: Path, reading: Reading, check: Callable[[], None], hasher: TableHasher | None = None) -> None:
+        schema = reading.schema
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
         options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
         with pq.ParquetWriter(path, schema, use_dictionary=coded, **options) as writer:
-            for group in _row_groups(batches, min(ROW_GROUP, max(1024, GROUP_CELLS // len(schema)))):
+            for group in _row_groups(reading.batches(), min(ROW_GROUP, max(1024, GROUP_CELLS // len(schema)))):
                 check()
                 self._vault.require_room(group.nbytes)
+                if hasher:
+                    hasher.update(group)
                 writer.write_table(group.unify_dictionaries(), row_group_size=ROW_GROUP)
 
 
 def _size_in_memory(row: Record) -> int:
     return int(max(row.size, 8 * row.n_rows * len(row.columns)))
-
-
-def _hashing(batches: Iterable[pa.RecordBatch], hasher: TableHasher) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        hasher.update(batch)
-        yield batch
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:

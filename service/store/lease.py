@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from service.problems import ServiceError
 from service.store.catalogue import Catalogue
-from service.store.tables import workers
+from service.store.tables import BY_ID, workers
 
 
 class Lease:
@@ -37,5 +37,5 @@ class Lease:
 
 
 def require_alive(connection: Connection, worker: str) -> None:
-    if not connection.scalar(select(workers.c.id).where(workers.c.id == worker)):
+    if not connection.scalar(BY_ID[workers], {"id": worker}):
         raise ServiceError("unavailable", "The worker stalled for too long, and nothing was stored. Try again.")

@@ -103,8 +103,7 @@ class Models:
         return str(row.id)
 
     def _find(self, id: str) -> Record | None:
-        with self._catalogue.read() as connection:
-            return connection.execute(_BY_REFERENCE, {"reference": id}).first()
+        return self._catalogue.first(_BY_REFERENCE, reference=id)
 
     def _load(self, row: Record) -> StoredModel:
         return self._hot.get(row.file) or self._remember(row, Model.from_json(self._vault.read(models, row), _ANY_SIZE))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, MetaData, Table, Text, bindparam, select
 
 metadata = MetaData()
 
@@ -83,3 +83,6 @@ state = Table(  # One row.
     Column("revision", BigInteger, nullable=False),
     Column("key_digest", Text),
 )
+
+BY_ID = {table: select(table).where(table.c.id == bindparam("id")) for table in (datasets, models, workers)}
+"""Built once, since building a statement takes longer than running it."""

@@ -22,9 +22,10 @@ from service.settings import MIB, Settings
 from service.store.catalogue import Catalogue, Record
 from service.store.files import Files, reaching
 from service.store.lease import Lease, require_alive
-from service.store.tables import FILE_HOLDERS, datasets, models
+from service.store.tables import BY_ID, FILE_HOLDERS, datasets, models
 
 CURES = {"datasets": "Upload it again", "models": "Fit or import it again", "jobs": "Submit it again"}
+_INSERT = {table: insert(table).returning(table) for table in (datasets, models)}
 _HELD = union_all(*(select(table.c.file, table.c.size) for table in FILE_HOLDERS)).subquery()
 
 
@@ -68,17 +69,16 @@ class Vault:
 
     def add(self, table: Table, values: dict[str, Any], source: Path, suffix: str, damaged: Record | None) -> Record:
         """Records content under its hash, unless it is there. The file takes the place of a `damaged` row's."""
-        this, now = table.c.id == values["id"], time()
+        now = time()
         with self.commit(values["id"] + suffix, source, invalidates=damaged is not None) as (connection, file):
-            row = connection.execute(select(table).where(this)).first()
+            row = connection.execute(BY_ID[table], {"id": values["id"]}).first()
             spare = file["file"] if row else None
             if row is None:
-                statement = insert(table).values(created_at=now, renewed_at=now, **values, **file)
-                row = connection.execute(statement.returning(table)).one()
+                row = connection.execute(_INSERT[table], {"created_at": now, "renewed_at": now, **values, **file}).one()
             elif damaged and damaged.file == row.file:
                 spare = row.file
                 row = connection.execute(
-                    update(table).where(this).values(renewed_at=now, **file).returning(table)
+                    update(table).where(table.c.id == row.id).values(renewed_at=now, **file).returning(table)
                 ).one()
         if spare:
             self.files.delete(spare)

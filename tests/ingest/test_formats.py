@@ -163,7 +163,7 @@ def test_the_id_does_not_depend_on_batches(rows, batch_rows):
     table = read_file(as_parquet(TABLE.take(rows))).table()
     hasher = TableHasher(table.schema)
     for batch in table.to_batches(batch_rows):
-        hasher.update(batch)
+        hasher.update(pa.table(batch))
     assert hasher.dataset_id() == dataset_id(table)
 
 
