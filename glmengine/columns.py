@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from glmengine.errors import GlmError, quoted
-from glmengine.numerics import Array, Indices, Mask, number_text
+from glmengine.numerics import Array, Indices, Mask, all_finite, number_text
 
 Kind = Literal["number", "boolean", "text", "date"]
 Level = str | bool | int | float
@@ -49,7 +49,7 @@ class Column(NamedTuple):
 
     def inspected(self) -> "Column":
         """One look at a whole column saves several at each of its blocks."""
-        sound = math.isfinite(self.values.sum()) if self.values.dtype.kind == "f" else self.missing() is None
+        sound = all_finite(self.values) if self.values.dtype.kind == "f" else self.missing() is None
         return Column(self.kind, self.values, self.levels, sound)
 
     def missing(self) -> Mask | None:

@@ -7,6 +7,8 @@ import numpy as np
 from glmengine.design.matrix import Matrix
 from glmengine.numerics import Array, Indices
 
+_MOST_ROTATED = 10_000  # A larger F has too many combinations of levels to gain by it.
+
 
 class Covariance(NamedTuple):
     """diag(diagonal) + F diag(weights) Fᵀ, over the columns of the matrix."""
@@ -24,6 +26,14 @@ class Covariance(NamedTuple):
     def of_rows(self, matrix: Matrix) -> Array:
         """The variance of each row's xᵀβ."""
         return np.maximum(matrix.quadratic_form(*self), 0.0)
+
+    def rotated(self, n_leading: int) -> "Covariance":
+        """The same matrix, with F's leading rows zero past as many columns. Each row's variance is then less work."""
+        if len(self.weights) <= n_leading or self.factor.size > _MOST_ROTATED or self.weights.min() <= 0:
+            return self
+        factor = self.factor * np.sqrt(self.weights)
+        q, r = np.linalg.qr(factor[:n_leading].T, mode="complete")
+        return Covariance(self.diagonal, np.vstack([r.T, factor[n_leading:] @ q]), np.ones(len(self.weights)))
 
     def of_combinations(self, combinations: Array) -> Array:
         """CVCᵀ, for the linear functions in the rows of C."""

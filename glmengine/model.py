@@ -125,6 +125,11 @@ class Model(Struct, frozen=True, dict=True):
     def columns(self) -> Indices:
         return self.design.columns()
 
+    @cached_property
+    def row_covariance(self) -> Covariance | None:
+        """The covariance, in the form that is quickest for rows' variances."""
+        return self.covariance and self.covariance.rotated(1 + self.design.n_dense)
+
     @property
     def estimates(self) -> Array:
         """In R's order. NaN if aliased; ±∞ if infinite, or NaN if even the sign is undetermined."""

@@ -62,6 +62,28 @@ def scaled(values: Values, factor: Values) -> Values:
     return values if isinstance(factor, float) and factor == 1.0 else values * factor
 
 
+def shifted(values: Array, shift: Values) -> Array:
+    """`values + shift` in place, without the work when the shift is a plain 0."""
+    return values if isinstance(shift, float) and not shift else np.add(values, shift, out=values)
+
+
+def all_finite(values: NDArray[Any]) -> bool:
+    return bool(_n_finite(np.ascontiguousarray(values, np.float64).ravel()) == values.size)
+
+
+def _count_finite(values: Array) -> int:
+    count = 0
+    for i in range(len(values)):
+        count += abs(values[i]) < np.inf
+    return count
+
+
+# Declared read-only, it needs no second compilation for the arrays of Arrow and pandas.
+_n_finite = numba.njit([(numba.types.Array(numba.float64, 1, "C", readonly=True),)], cache=True, nogil=True)(
+    _count_finite
+)
+
+
 def total(values: Values, n_rows: int) -> float:
     return values * n_rows if isinstance(values, float) else float(values.sum())
 

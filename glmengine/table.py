@@ -124,11 +124,14 @@ class _Pieces(NamedTuple):
         return _Pieces([piece.inspected() for piece in self.pieces], self.starts)
 
     def take(self, rows: slice) -> Column:
-        places = range(bisect_right(self.starts, rows.start) - 1, bisect_left(self.starts, rows.stop))
-        parts = [self.pieces[at].take(slice(max(rows.start - self.starts[at], 0), rows.stop - self.starts[at])) for at in places]
+        parts = []
+        for place in range(bisect_right(self.starts, rows.start) - 1, bisect_left(self.starts, rows.stop)):
+            first = self.starts[place]
+            parts.append(self.pieces[place].take(slice(max(rows.start - first, 0), rows.stop - first)))
         if len(parts) == 1:
             return parts[0]
-        return Column(self.kind, np.concatenate([part.values for part in parts]), is_sound=all(p.is_sound for p in parts))
+        values = np.concatenate([part.values for part in parts])
+        return Column(self.kind, values, is_sound=all(part.is_sound for part in parts))
 
 
 class _Columns(dict[str, Column | _Pieces]):
@@ -140,8 +143,7 @@ class _Columns(dict[str, Column | _Pieces]):
     def __missing__(self, name: str) -> Column | _Pieces:
         with self.locks.setdefault(name, threading.Lock()):
             if name not in self:
-                with np.errstate(all="ignore"):
-                    self[name] = self.convert(name).inspected()
+                self[name] = self.convert(name).inspected()
             return self[name]
 
     def nbytes(self) -> int:

@@ -1,5 +1,6 @@
 """Request bodies, read within their limits."""
 
+import io
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator
@@ -17,6 +18,9 @@ from service.store.vault import Vault
 
 SMALL_BYTES = 64 * 1024
 SPOOL_BYTES = 8 * MIB
+"""What any upload may hold in memory."""
+HELD_BYTES = 64 * MIB
+"""What longer uploads may hold between them."""
 
 
 async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
@@ -31,36 +35,51 @@ async def chunks(request: Request, limit: int, setting: str) -> AsyncIterator[by
         yield chunk
 
 
-@asynccontextmanager
-async def received_file(request: Request, vault: Vault, limit: int) -> AsyncIterator[bytes | Path]:
-    """The body as bytes if it is small, and otherwise as a file that lasts for the `with` block."""
-    held: list[bytes] = []
-    received = written = 0
-    with vault.spool() as path:
+class FileBodies:
+    """Holds files in memory while there is room, which spares writing them and reading them back, and else on disk."""
+
+    def __init__(self, settings: Settings, vault: Vault) -> None:
+        self._vault, self._limit = vault, int(settings.max_upload_bytes)
+        self._room = min(HELD_BYTES, settings.work_memory_bytes // settings.workers // 16)
+
+    @asynccontextmanager
+    async def receive(self, request: Request) -> AsyncIterator[bytes | Path]:
+        """The body, as bytes or as a file, for the length of the `with` block."""
+        length = int(request.headers.get("content-length", 0))
+        granted = length if SPOOL_BYTES < length <= self._room else 0
+        self._room -= granted
+        try:
+            with self._vault.spool() as path:
+                try:
+                    yield await self._gather(request, path, granted or SPOOL_BYTES)
+                finally:
+                    if path.exists():
+                        await run_in_threadpool(path.unlink, missing_ok=True)  # Slow for a large file.
+        finally:
+            self._room += granted
+
+    async def _gather(self, request: Request, path: Path, most_held: int) -> bytes | Path:
+        held = io.BytesIO()  # Filled while the caller is still sending, and handed over without a copy.
+        received = written = 0
 
         def spill() -> None:
             nonlocal written
-            vault.require_room(received - written)
+            self._vault.require_room(received - written)
             with path.open("ab") as file:
                 if file.tell() != written:  # Another worker took this one for dead, and swept the start away.
                     raise ServiceError("unavailable", "The upload was interrupted, and nothing was stored. Try again.")
-                file.writelines(held)
-            held.clear()
+                file.write(held.getbuffer()[: received - written])
+            held.seek(0)
             written = received
 
-        async for chunk in chunks(request, limit, "max_upload_bytes"):
-            held.append(chunk)
-            received += len(chunk)
-            if received - written > SPOOL_BYTES:
+        async for chunk in chunks(request, self._limit, "max_upload_bytes"):
+            received += held.write(chunk)
+            if received - written > most_held:
                 await run_in_threadpool(spill)
         if not written:
-            yield b"".join(held)
-            return
+            return held.getvalue()
         await run_in_threadpool(spill)
-        try:
-            yield path
-        finally:
-            await run_in_threadpool(path.unlink, missing_ok=True)  # Slow for a large file.
+        return path
 
 
 def _too_large(limit: int, setting: str) -> GlmError:

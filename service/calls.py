@@ -48,7 +48,7 @@ class Calls:
         finally:
             work.cancelled = True
             watcher.cancel()
-            # A thread keeps a heap as large as the largest table that it has read, so only light work leaves it for more.
+            # A thread's heap stays as large as the largest table it has read, so it is reused only after light work.
             if outcome.done() and work.most_reserved < LARGE_BYTES and len(self._idle) < IDLE_THREADS:
                 self._idle.append(thread)
             else:

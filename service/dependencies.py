@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from glmengine import Runtime
-from service.bodies import JsonBodies
+from service.bodies import FileBodies, JsonBodies
 from service.calls import Calls
 from service.jobs import JobRunner
 from service.settings import Settings
@@ -20,6 +20,7 @@ class Services:
     store: Store
     runtime: Runtime
     bodies: JsonBodies
+    files: FileBodies
     calls: Calls
     runner: JobRunner
     stopping: Event = field(default_factory=Event)

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmengine.executors.local import usable_cores
 from service.ingest.cells import text_bytes
-from service.ingest.reading import ROWS_WORTH_THREADS, THREADS
+from service.threads import ROWS_WORTH_THREADS
 
 VERSION = 1
 """Changes whenever one table would come to hash differently."""
 
 TEXT_BYTES_AT_ONCE = 2**24
+THREADS = ThreadPoolExecutor(usable_cores(), "hash")
 
 
 class _ColumnHasher:

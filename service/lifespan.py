@@ -9,7 +9,7 @@ from types import FrameType
 from glmengine import LocalExecutor, Runtime, warm_up
 from service.access import Doorkeeper
 from service.admission import Gate
-from service.bodies import JsonBodies
+from service.bodies import FileBodies, JsonBodies
 from service.calls import Calls
 from service.dependencies import Services
 from service.jobs import JobRunner
@@ -36,7 +36,9 @@ def running(settings: Settings) -> Iterator[dict[str, object]]:
         shop = Workshop(settings, store, runtime, gate, cluster)
         calls, runner = Calls(shop), JobRunner(shop)
         stack.callback(Upkeep(shop, runner).stop)
-        services = Services(settings, store, runtime, JsonBodies(settings), calls, runner)
+        services = Services(
+            settings, store, runtime, JsonBodies(settings), FileBodies(settings, store.vault), calls, runner
+        )
         _set_on_signal(services.stopping)
         yield {
             "services": services,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet
 
 from benchmarks.entrants.serving import Server, read_means
@@ -18,6 +19,11 @@ from service.ingest import read_file, write_table
 
 FILE = "application/octet-stream"
 BASELINE_COLUMNS = ["y", "x0", "x1", "x2", "x3", "a", "b"]
+WRITERS = {
+    "arrow": lambda table, sink: pyarrow.feather.write_feather(table, sink, compression="uncompressed"),
+    "parquet": pyarrow.parquet.write_table,
+    "csv": pyarrow.csv.write_csv,
+}
 READERS = {
     "arrow": lambda file: pa.ipc.open_stream(file).read_all(),
     "parquet": pyarrow.parquet.read_table,
@@ -62,7 +68,8 @@ def cache_hit(workload: str, stacked: int) -> Trial:
 def bulk_predict(workload: str, n_rows: int, format: Any) -> Trial:
     w = load(workload)
     path = f"/v1/models/{_model(w)}/predict/bulk?format={format}"
-    file = bytes(write_table(pa.Table.from_pandas(w.new_rows(n_rows)), format))
+    WRITERS[format](pa.Table.from_pandas(w.new_rows(n_rows)), sink := pa.BufferOutputStream())
+    file = bytes(sink.getvalue())
     return Trial(
         lambda: _server().call("POST", path, file, FILE),
         lambda reply: sampled(READERS[format](pa.BufferReader(reply))["mean"].to_numpy()),

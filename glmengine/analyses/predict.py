@@ -1,5 +1,6 @@
 """Predictions for new rows, each with a standard error and a status."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from glmengine.formula.functions import columns_of, find_column
 from glmengine.formula.syntax import Name
 from glmengine.likelihood import Likelihood
 from glmengine.model import Model
-from glmengine.numerics import REAL, Array, Mask
+from glmengine.numerics import REAL, Array, Mask, all_finite, elementwise, shifted
 from glmengine.options import choose
 from glmengine.runtime import DEFAULT_RUNTIME, Runtime
 from glmengine.table import Frame, Partition, Table
@@ -61,9 +62,11 @@ def predict(
         parts = run.partitions.reduce(
             lambda rows: [_predict_rows(model, Frame(NewRows(rows, names, kinds)), critical, strict, of_response)]
         )
-    numbers, status = parts[0] if len(parts) == 1 else (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
-    lower, upper = numbers[3:] if with_bounds else (None, None)
-    return Prediction(numbers[0], numbers[1], numbers[2], lower, upper, status)
+    if len(parts) == 1:
+        return parts[0]
+    return Prediction._make(
+        None if pieces[0] is None else np.concatenate(pieces) for pieces in zip(*parts, strict=True)
+    )
 
 
 def prediction_inputs(model: Model, interval: Interval = "none") -> Mapping[str, Kind]:
@@ -105,9 +108,7 @@ class NewRows(NamedTuple):
         raise GlmError("invalid_value", f"{detail} {quoted(column.cell(index))}.", name, row)
 
 
-def _predict_rows(
-    model: Model, frame: Frame, critical: float | None, strict: bool, of_response: bool
-) -> tuple[Array, NDArray[np.int8]]:
+def _predict_rows(model: Model, frame: Frame, critical: float | None, strict: bool, of_response: bool) -> Prediction:
     design = model.design
     missing = missing_cells(frame, model.inputs)
     if missing:
@@ -118,7 +119,7 @@ def _predict_rows(
     else:
         complete = frame
     matrix, offset, unknown = design.encode(complete)
-    eta, status = matrix.times(model.beta) + offset, np.zeros(complete.n_rows, np.int8)
+    eta, status = shifted(matrix.times(model.beta), offset), np.zeros(complete.n_rows, np.int8)
     if (outside := design.extrapolated(complete)) is not None:
         status[outside] = EXTRAPOLATED
     if model.aliasing or model.divergence:
@@ -128,15 +129,17 @@ def _predict_rows(
         if strict:
             raise unknown_level(design.scope(complete), node, rows, "Set unknown_levels to 'null' to skip such rows.")
         eta[rows], status[rows] = np.nan, UNKNOWN_LEVEL
-    error = np.sqrt(model.covariance.of_rows(matrix)) if model.covariance else np.full(len(eta), np.nan)
-    numbers = _on_mean_scale(model.likelihood, eta, error, critical, status)
+    covariance = model.row_covariance
+    variance = matrix.quadratic_form(*covariance) if covariance else np.full(len(eta), np.nan)
+    numbers = _on_mean_scale(model.likelihood, eta, variance, critical, status)
     if of_response and critical is not None:
         numbers[3:] = response_bounds(model, complete, numbers[0], numbers[2], critical)
-    if complete is frame:
-        return numbers, status
-    all_numbers, all_status = np.full((len(numbers), frame.n_rows), np.nan), np.full(frame.n_rows, MISSING, np.int8)
-    all_numbers[:, complete.rows], all_status[complete.rows] = numbers, status
-    return all_numbers, all_status
+    if complete is not frame:
+        all_numbers, all_status = np.full((len(numbers), frame.n_rows), np.nan), np.full(frame.n_rows, MISSING, np.int8)
+        all_numbers[:, complete.rows], all_status[complete.rows] = numbers, status
+        numbers, status = list(all_numbers), all_status
+    lower, upper = numbers[3:] or (None, None)
+    return Prediction(numbers[0], numbers[1], numbers[2], lower, upper, status)
 
 
 def mark_limits(model: Model, matrix: Matrix, eta: Array) -> Mask:
@@ -154,27 +157,28 @@ def mark_limits(model: Model, matrix: Matrix, eta: Array) -> Mask:
     return limited
 
 
+@elementwise
+def _times_root(factor: float, variance: float) -> float:
+    return abs(factor) * math.sqrt(0.0 if variance < 0 else variance)
+
+
 def _on_mean_scale(
-    likelihood: Likelihood, eta: Array, error: Array, critical: float | None, status: NDArray[np.int8]
-) -> Array:
+    likelihood: Likelihood, eta: Array, variance: Array, critical: float | None, status: NDArray[np.int8]
+) -> list[Array]:
+    """The mean, η, the standard error and any bounds."""
     mean, slope, _ = likelihood.link.inverse(eta)
-    numbers = np.array(
-        [
-            mean,
-            eta,
-            np.abs(slope) * error,
-            *([] if critical is None else confidence_bounds(likelihood, eta, critical * error)),
-        ]
-    )
-    if not (np.isfinite(numbers).all() and likelihood.is_valid(eta)):
-        valid = likelihood.predictors.holds(eta)
-        numbers[0, ~valid] = numbers[2:, ~valid] = np.nan
-        for end in likelihood.ends:
-            numbers[0, eta == end.eta] = end.mu
-        status[~np.isfinite(numbers[0]) & ~np.isnan(eta)] = OUT_OF_RANGE
-        numbers[2:, (eta == -np.inf) & (status == OK)] = 0  # No exposure, so nothing is expected, for certain.
-        numbers[~np.isfinite(numbers)] = np.nan
-    return numbers
+    bounds = () if critical is None else confidence_bounds(likelihood, eta, _times_root(critical, variance))
+    columns = [mean.copy() if mean is eta else mean, eta, _times_root(slope, variance), *bounds]
+    if all(map(all_finite, columns)) and likelihood.is_valid(eta):
+        return columns
+    numbers, valid = np.array(columns), likelihood.predictors.holds(eta)
+    numbers[0, ~valid] = numbers[2:, ~valid] = np.nan
+    for end in likelihood.ends:
+        numbers[0, eta == end.eta] = end.mu
+    status[~np.isfinite(numbers[0]) & ~np.isnan(eta)] = OUT_OF_RANGE
+    numbers[2:, (eta == -np.inf) & (status == OK)] = 0  # No exposure, so nothing is expected, for certain.
+    numbers[~np.isfinite(numbers)] = np.nan
+    return list(numbers)
 
 
 def confidence_bounds(likelihood: Likelihood, eta: Array, margin: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from glmengine.families import Response
 from glmengine.formula.evaluate import Scope
 from glmengine.formula.functions import columns_of, kind_of
 from glmengine.formula.syntax import Node, spell
-from glmengine.numerics import Array, Indices, Mask, Values, subset
+from glmengine.numerics import Array, Indices, Mask, Values, shifted, subset
 from glmengine.runtime import Run
 from glmengine.spec import Plan
 from glmengine.table import Frame
@@ -40,7 +40,7 @@ class Block(NamedTuple):
 
     def add_offset(self, eta: Array) -> Array:
         """In place."""
-        return eta if isinstance(self.offset, float) and not self.offset else np.add(eta, self.offset, out=eta)
+        return shifted(eta, self.offset)
 
     def where(self, keep: Mask) -> "Block":
         return self if keep.all() else self.take(np.flatnonzero(keep))

@@ -99,7 +99,7 @@ class _Coded(NamedTuple):
     levels: Indices
 
     def look_up(self, by_level: NDArray[Any]) -> NDArray[Any]:
-        return by_level[self.levels].take(self.codes)
+        return by_level[self.levels].take(self.codes, mode="wrap")  # The quickest mode; all codes are in range.
 
 
 class Encoded(NamedTuple):

@@ -228,7 +228,7 @@ def quadratic_forms(dense: Array, centres: Array, cells: Cells, values: Array, f
     """Each row's Σ weights (xᵀF)², over the columns of F."""
     d, n, valued = 1 + len(dense), dense.shape[1], len(values)
     lows, sizes = _few_levels(cells[valued:])
-    x, forms = _aligned_tile(d), np.zeros(n)
+    x, forms = _aligned_tile(d), np.empty(n)
     slopes, by_combination = np.zeros((len(weights), len(x))), np.zeros((len(weights), sizes.prod()))
     for code in range(by_combination.shape[1]):
         for member in _members(code, lows, sizes):
@@ -237,13 +237,21 @@ def quadratic_forms(dense: Array, centres: Array, cells: Cells, values: Array, f
     for j in range(d):
         for k in range(len(weights)):
             slopes[k, j] = factor[j, k]
+    varying, settled = len(weights), np.zeros(by_combination.shape[1])
+    # Columns of F that the combination alone decides are added up once for each, not for each row.
+    while varying and len(sizes) == len(cells) and not slopes[varying - 1].any():
+        varying -= 1
+        for code in range(len(settled)):
+            settled[code] += weights[varying] * by_combination[varying, code] ** 2
     projected, combination = np.empty(_TILE), np.empty(_TILE, np.uint32)
     for start in range(0, n, _TILE):
         form = forms[start : start + _TILE]
         m = len(form)
         _load_tile(dense, centres, start, m, x)
         _combine(cells, valued, lows, sizes, start, combination[:m])
-        for k in range(len(weights)):
+        for i in range(m):
+            form[i] = settled[combination[i]]
+        for k in range(varying):
             for i in range(m):
                 projected[i] = by_combination[k, combination[i]]
             for j in range(0, d, 4):

@@ -13,7 +13,7 @@ from glmengine.errors import GlmError, quoted
 from glmengine.formula.functions import ARITHMETIC, ELEMENTWISE, columns_of, constants, refuse
 from glmengine.formula.syntax import Boolean, Call, Chain, Name, Node, Number, Text, Unary, spell
 from glmengine.formula.transforms import Transform
-from glmengine.numerics import Array, Mask
+from glmengine.numerics import Array, Mask, all_finite
 from glmengine.table import Frame
 
 LetterCase = Literal["keep", "ignore"] | None
@@ -40,7 +40,7 @@ class Scope(NamedTuple):
         """A numeric variable of the model: every value must be finite."""
         column = self.value(node)
         values = self._as_numbers(column, node)
-        if not (column.is_sound or np.isfinite(values).all()):
+        if not (column.is_sound or all_finite(values)):
             self.reject(node, ~np.isfinite(np.atleast_2d(values).sum(axis=0)), "is not a finite number")
         return values
 

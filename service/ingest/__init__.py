@@ -3,13 +3,14 @@
 from service.ingest.formats import read_file, read_inline, read_new_rows
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.reading import ColumnSummary, Reading
-from service.ingest.writers import MEDIA_TYPES, write_table, write_tables
+from service.ingest.writers import MEDIA_TYPES, Pieces, write_table, write_tables
 
 __all__ = [
     "MEDIA_TYPES",
     "ColumnSummary",
     "FileLimits",
     "Note",
+    "Pieces",
     "ReadOptions",
     "Reading",
     "read_file",

@@ -13,6 +13,7 @@ from glmengine.numerics import Mask
 from service.ingest.options import Note
 
 BATCH_CELLS = 2**21
+BATCH_BYTES = 2**25
 
 Dots = Literal["decimal", "likely", "open"]
 """Whether the dot of 1.234 is a decimal point, is one unless other cells show otherwise, or is open."""
@@ -34,14 +35,14 @@ class Cells:
 def gathered(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
     """The same rows with short batches joined, since each batch costs as much as thousands of rows."""
     waiting: list[pa.RecordBatch] = []
-    n_rows = 0
+    n_rows = size = 0
     for batch in batches:
-        if waiting and (n_rows + batch.num_rows > most_rows or batch.schema != waiting[0].schema):
+        n_rows, size = n_rows + batch.num_rows, size + (own_size := batch.get_total_buffer_size())
+        if waiting and (n_rows > most_rows or size > BATCH_BYTES or batch.schema != waiting[0].schema):
             yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-            waiting, n_rows = [], 0
+            waiting, n_rows, size = [], batch.num_rows, own_size
         if batch.num_rows:
             waiting.append(batch)
-            n_rows += batch.num_rows
     if waiting:
         yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
 

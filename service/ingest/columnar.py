@@ -9,13 +9,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from glmengine.errors import GlmError, quoted
+from glmengine.numerics import all_finite
 from service.ingest.cells import BATCH_CELLS, Cells, gathered, without
 from service.ingest.dates import TIMESTAMP
-from service.ingest.evidence import TEXT
+from service.ingest.evidence import TEXT, recode
 from service.ingest.ipc import check_sizes
 from service.ingest.options import FileLimits, Note
 from service.ingest.source import Source
 
+JOINED_ROWS = 2**18
 TICKS_IN_A_DAY = {"D": 1} | {unit: 86_400 * 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # The years 1 to 9999.
 
@@ -92,7 +94,7 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
     def batches(positions: list[int]) -> Iterator[list[pa.Array]]:
         step, chosen = _batch_rows(schema), [usable[position] for position in positions]
         with _readable(format):
-            for batch in gathered((_checked(batch.select(chosen)) for batch in read()), min(step, 8192)):
+            for batch in gathered((_checked(batch.select(chosen)) for batch in read()), min(step, JOINED_ROWS)):
                 for start in range(0, batch.num_rows, step):
                     part = batch.slice(start, step)
                     yield [_simplify(names[at], column) for at, column in zip(chosen, part.columns, strict=True)]
@@ -101,8 +103,18 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
 
 
 def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
-    batch.validate(full=True)
-    return batch
+    batch.validate()
+    return pa.RecordBatch.from_arrays(list(map(_checked_column, batch.columns)), batch.schema.names)
+
+
+def _checked_column(column: pa.Array) -> pa.Array:
+    if not pa.types.is_dictionary(column.type):
+        column.validate(full=True)
+        return column
+    codes, words = _checked_column(column.indices), _checked_column(column.dictionary)
+    # Arrow joins dictionaries only if their codes have room for all the words, and no word is null.
+    column = pa.DictionaryArray.from_arrays(codes.cast(pa.int32()), words, safe=True)
+    return recode(column, words) if words.null_count else column
 
 
 def _is_text(type: pa.DataType) -> bool:
@@ -126,7 +138,7 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
             if len(words) > len(column):  # One long dictionary may serve many batches.
                 used = column.indices.dictionary_encode()
                 return pa.DictionaryArray.from_arrays(used.indices, words.take(used.dictionary), safe=False)
-            return pa.DictionaryArray.from_arrays(column.indices.cast(pa.int32()), words, safe=False)
+            return pa.DictionaryArray.from_arrays(column.indices, words, safe=False)
         return _simplify(name, column.dictionary_decode())
     if _is_text(type) or kinds.is_time(type):
         return (column if _is_text(type) else column.cast(pa.string())).dictionary_encode().cast(TEXT)
@@ -139,7 +151,8 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
     if kinds.is_boolean(type):
         return column
     values = column.cast(pa.float64())
-    return without(values, np.isnan(values.to_numpy(zero_copy_only=False)))
+    plain = values.to_numpy(zero_copy_only=False)
+    return values if all_finite(plain) else without(values, np.isnan(plain))
 
 
 def _timestamps(name: str, column: pa.Array) -> pa.Array:

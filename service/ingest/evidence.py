@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from glmengine.design.kernels import count_codes
 from glmengine.numerics import Mask
 from service.ingest import dates, numbers
 from service.ingest.cells import mask, matches, text_bytes, without
@@ -109,8 +110,8 @@ class Drafter:
 
     def _tally_words(self, draft: pa.DictionaryArray, evidence: Evidence) -> None:
         words = draft.dictionary
-        codes = (draft.indices.fill_null(len(words)) if draft.null_count else draft.indices).to_numpy()
-        counts = np.bincount(codes, minlength=len(words))[: len(words)]
+        codes = (draft.indices.fill_null(-1) if draft.null_count else draft.indices).to_numpy()
+        counts = count_codes(codes.astype(np.int32), len(words))
         evidence.counts["text_bytes"] = int(counts @ np.diff(text_bytes(words)[0]))
         for trait, flags in self._classify(words).items():
             if total := int(counts[flags].sum()):

@@ -1,11 +1,7 @@
 """From cells to a typed table, in two passes so that it need not fit in memory: survey, then convert."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -20,12 +16,9 @@ from service.ingest.names import Names, distinct_names
 from service.ingest.options import FileLimits, ReadOptions
 from service.ingest.plans import Plan, Planner
 from service.ingest.totals import refuse_totals
+from service.threads import in_order
 
 T = TypeVar("T")
-
-THREADS = ThreadPoolExecutor(os.cpu_count(), "ingest")
-ROWS_WORTH_THREADS = 4096
-BATCHES_AHEAD = 2
 
 
 class ColumnSummary(Struct, frozen=True):
@@ -141,21 +134,9 @@ class Reading:
 
 
 def _by_column(work: Callable[[int, pa.Array], T], batches: Iterator[list[pa.Array]]) -> Iterator[list[T]]:
-    """Threads work on a few batches while the next is read. Smaller tasks would spend their time trading the GIL."""
-
-    def whole(batch: list[pa.Array]) -> list[T]:
-        return list(map(work, range(len(batch)), batch))
-
-    started: deque[Callable[[], list[T]]] = deque()
-    for batch in batches:
-        if len(batch[0]) >= ROWS_WORTH_THREADS:
-            started.append(THREADS.submit(whole, batch).result)
-        elif len(batch[0]):
-            started.append(partial(whole, batch))
-        if len(started) > BATCHES_AHEAD:
-            yield started.popleft()()
-    while started:
-        yield started.popleft()()
+    """A thread takes a whole batch: with a task for each column, they would spend their time trading the GIL."""
+    filled = (batch for batch in batches if len(batch[0]))
+    return in_order(lambda batch: list(map(work, range(len(batch)), batch)), filled, lambda batch: len(batch[0]))
 
 
 def _choose(names: list[str], options: ReadOptions, kinds: Mapping[str, Kind] | None) -> list[_Chosen]:

@@ -6,7 +6,6 @@ from fastapi import Path, Query, Request
 from pydantic import ConfigDict, Field
 
 from glmengine import Kind
-from service.bodies import received_file
 from service.dependencies import AppServices
 from service.ingest import read_file
 from service.operations import operation
@@ -66,7 +65,7 @@ async def upload_dataset(request: Request, options: Annotated[FileOptions, Query
     """Store a table. The body is the file itself: CSV, TSV, xlsx, Parquet, Arrow IPC, JSON or JSON Lines, gzipped or
     not. Options are needed only when an error or a note asks for one."""
     how, settings = options.for_reader(), services.settings
-    async with received_file(request, services.store.vault, settings.max_upload_bytes) as source:
+    async with services.files.receive(request) as source:
 
         def store(work: Work) -> Dataset:
             work.reserve(memory_to_read(source, settings))

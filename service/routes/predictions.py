@@ -1,6 +1,6 @@
 """Prediction, from one row of JSON to a file of millions."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -14,16 +14,17 @@ from pydantic import BaseModel, ConfigDict
 import glmengine
 from glmengine import STATUSES, GlmError, Prediction, Runtime, Table
 from glmengine.parquet import is_on_disk
-from service.bodies import received_file
+from glmengine.table import Partition
 from service.dependencies import AppServices, PathModel, Services
 from service.fit_request import one_of
-from service.ingest import MEDIA_TYPES, ReadOptions, read_file, write_table, write_tables
+from service.ingest import MEDIA_TYPES, Pieces, ReadOptions, read_file, write_tables
 from service.operations import operation
 from service.problems import problems
 from service.routing import READ, api_router
 from service.schemas import Probability, Reply, TableRequest
 from service.settings import MIB
 from service.store import StoredModel
+from service.threads import HELPERS, MOST_HELPERS, in_order
 from service.uploads import BINARY, FileOptions, file_body, memory_to_read
 from service.work import Work, inline_rows
 
@@ -31,9 +32,11 @@ router = api_router("Prediction")
 
 Format = Literal["arrow", "parquet", "csv"]
 NUMBERS = ("mean", "linear_predictor", "std_error", "lower", "upper")
+STATUS_NAMES = pa.array(STATUSES)
 SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARRO": "arrow", b"\xff\xff\xff\xff": "arrow"}
 BYTES_PER_ROW = {"json": 400, "csv": 250, "arrow": 100, "parquet": 100}
-BLOCKS_AT_ONCE = 16
+BLOCKS_AT_ONCE = 2 * MOST_HELPERS + 4
+"""Being predicted or written."""
 QUICK_BYTES = 32 * MIB
 """Rows times the model's size, above which a prediction would hold up the event loop."""
 
@@ -128,19 +131,19 @@ async def predict_bulk(
     request: Request, stored: PathModel, options: Annotated[BulkOptions, Query()], services: AppServices
 ) -> Response:
     """Predict for a file of rows, in any format that `upload_dataset` reads, and reply with Arrow, Parquet or CSV."""
-    async with received_file(request, services.store.vault, services.settings.max_upload_bytes) as source:
+    async with services.files.receive(request) as source:
         format = options.format or _format_for(request.headers.get("accept", ""), source)
 
         headers = {"X-Model-Id": stored.id, "Content-Type": MEDIA_TYPES[format]}
 
         def answer(work: Work) -> Response:
             with _bulk_rows(source, options, stored, work) as table:
-                size = table.n_rows * BYTES_PER_ROW[format]
+                parts, size = _in_parts(table, format, options, stored, work), table.n_rows * BYTES_PER_ROW[format]
                 if is_on_disk(table) or size > 2 * work.settings.file_limits.memory_bytes:
-                    return _by_way_of_disk(_in_parts(table, format, options, stored, work), format, headers, work)
+                    work.reserve_more(min(size, BLOCKS_AT_ONCE * size // len(table.partitions)))
+                    return _by_way_of_disk(parts, format, headers, work)
                 work.reserve_more(size)
-                content = write_table(_as_arrow(options.apply(stored, table, work.local_runtime)), format)
-            return Response(memoryview(content).cast("B"), headers=headers)
+                return _from_memory(parts, format, headers)
 
         return await services.calls.run(request, answer, of_file=True)
 
@@ -161,17 +164,32 @@ def _bulk_rows(
 def _in_parts(
     table: Table, format: Format, options: BulkOptions, stored: StoredModel, work: Work
 ) -> Iterator[pa.Table]:
-    most = min(table.n_rows, BLOCKS_AT_ONCE * table.partitions[0].n_rows) * BYTES_PER_ROW[format]
-    work.reserve_more(most)
-    for start in range(0, len(table.partitions), BLOCKS_AT_ONCE):
-        blocks = table.partitions[start : start + BLOCKS_AT_ONCE]
-        work.store.vault.require_room(most)
-        part = table._replace(partitions=blocks, n_rows=sum(block.n_rows for block in blocks))
-        yield _as_arrow(options.apply(stored, part, work.local_runtime))
+    """Block by block, so that one is written while the next are predicted."""
+
+    def part(block: Partition) -> pa.Table:
+        rows = table._replace(partitions=[block], n_rows=block.n_rows)
+        return _as_arrow(options.apply(stored, rows, work.local_runtime))
+
+    helpers = MOST_HELPERS if format == "arrow" else HELPERS  # Arrow takes no time to write.
+    return in_order(part, table.partitions, lambda block: block.n_rows, helpers)
+
+
+def _from_memory(parts: Iterator[pa.Table], format: Format, headers: dict[str, str]) -> Response:
+    async def pieces() -> AsyncIterator[bytes]:
+        while file.pieces:
+            yield file.pieces.popleft()
+
+    write_tables(parts, format, file := Pieces())
+    return StreamingResponse(pieces(), headers={**headers, "Content-Length": str(file.tell())})
 
 
 def _by_way_of_disk(parts: Iterator[pa.Table], format: Format, headers: dict[str, str], work: Work) -> Response:
     """Nothing is sent until all is written, so a bad row gives an error and never a reply that stops short."""
+
+    def while_there_is_room() -> Iterator[pa.Table]:
+        for part in parts:
+            work.store.vault.require_room(part.num_rows * BYTES_PER_ROW[format])
+            yield part
 
     def pieces(file: IO[bytes]) -> Iterator[bytes]:
         with file:
@@ -180,7 +198,7 @@ def _by_way_of_disk(parts: Iterator[pa.Table], format: Format, headers: dict[str
 
     with ExitStack() as unless_sent:
         file = unless_sent.enter_context(TemporaryFile(dir=work.store.vault.scratch))
-        write_tables(parts, format, file)
+        write_tables(while_there_is_room(), format, file)
         unless_sent.pop_all()
     return StreamingResponse(pieces(file), headers={**headers, "Content-Length": str(file.tell())})
 
@@ -196,4 +214,4 @@ def _format_for(accept: str, source: bytes | Path) -> Format:
 
 def _as_arrow(prediction: Prediction) -> pa.Table:
     numbers = {name: values for name in NUMBERS if (values := getattr(prediction, name)) is not None}
-    return pa.table({**numbers, "status": pa.DictionaryArray.from_arrays(prediction.status, list(STATUSES))})
+    return pa.table({**numbers, "status": pa.DictionaryArray.from_arrays(prediction.status, STATUS_NAMES, safe=False)})

@@ -168,7 +168,9 @@ class Datasets:
         self._write(path, reading, check, hasher)
         return hasher.dataset_id()
 
-    def _write(self, path: Path, reading: Reading, check: Callable[[], None], hasher: TableHasher | None = None) -> None:
+    def _write(
+        self, path: Path, reading: Reading, check: Callable[[], None], hasher: TableHasher | None = None
+    ) -> None:
         schema = reading.schema
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
         options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}

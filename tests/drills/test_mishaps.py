@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service.bodies import SPOOL_BYTES
+from service.bodies import HELD_BYTES, SPOOL_BYTES
 from tests.drills.server import FIT, ONE_ROW, Server, table_file, until
 
 SLOW_FIT = {**FIT, "formula": "y ~ (. - group)^2 * group", "link": "cauchit"}
@@ -36,19 +36,31 @@ def count(server, kind):
 
 def test_an_upload_that_is_cut_off_stores_nothing(server):
     before, file = count(server, "datasets"), table_file(1, 500_000)
-    with open_request(server, "/v1/datasets", len(file) + 1, file):
+    with open_request(server, "/v1/datasets", HELD_BYTES + 1, file):
         until(server.spooled)
     until(lambda: not server.spooled())
     assert count(server, "datasets") == before
 
 
 def test_an_upload_whose_start_was_swept_away_is_refused(server):
-    file = table_file(1, 500_000)
+    file = b"x\n" + b"1\n" * (HELD_BYTES // 2)
     with open_request(server, "/v1/datasets", len(file), file[:-1]) as connection:
-        until(lambda: any(path.stat().st_size > SPOOL_BYTES for path in server.spooled()))
+        until(lambda: any(path.stat().st_size > HELD_BYTES - SPOOL_BYTES for path in server.spooled()))
         server.spooled()[0].unlink()
         connection.sendall(file[-1:])
         assert connection.makefile("rb").readline().startswith(b"HTTP/1.1 503")
+
+
+def test_long_uploads_share_the_room_in_memory_and_give_it_back(server):
+    start, length = b"x\n" + b"1\n" * SPOOL_BYTES, HELD_BYTES * 3 // 4
+    for _ in range(2):
+        with open_request(server, "/v1/datasets", length, start):
+            assert not server.spooled()
+            with open_request(server, "/v1/datasets", length, start):
+                until(server.spooled)
+                assert len(server.spooled()) == 1
+        until(lambda: not server.spooled())
+        time.sleep(0.2)  # Nothing shows when the upload in memory has ended.
 
 
 @pytest.mark.parametrize("trickle", [b"", b"1\n"])

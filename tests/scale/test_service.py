@@ -12,7 +12,6 @@ import pytest
 from pyarrow import fs
 
 from service.problems import ServiceError
-from service.routes import predictions
 from service.settings import Settings
 from service.store import Store
 from tests.drills.server import FIT, ONE_ROW, Server, table_file, until
@@ -55,8 +54,7 @@ def test_dask_workers_read_from_s3(shared, start, tmp_path, cluster):
 
 
 @pytest.mark.parametrize("format", READERS)
-def test_bulk_predictions_stream(start, tmp_path, monkeypatch, format):
-    monkeypatch.setattr(predictions, "BLOCKS_AT_ONCE", 1)
+def test_bulk_predictions_stream(start, tmp_path, format):
     file, whole, streaming = table_file(0, 70_000), start(), start(stream_bytes=1000)
     dataset = ok(whole.post("/v1/datasets", content=file))["id"]
     path = f"/v1/models/{fit(whole, {'dataset_id': dataset, **FIT})['id']}/predict/bulk?format={format}"
