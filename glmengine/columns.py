@@ -4,11 +4,12 @@ import datetime
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from glmengine.errors import GlmError, quoted
@@ -31,7 +32,7 @@ class Levels:
     """Whether the caller made it a factor, in this order."""
 
 
-class Column(NamedTuple):
+class Column(Struct, frozen=True):
     """Text is integer codes into `levels`, with −1 for missing. The rest is numbers; dates count days from 1970."""
 
     kind: Kind
@@ -138,15 +139,21 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
 
 def from_pandas(values: NDArray[Any] | pd.api.extensions.ExtensionArray, name: str) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return Column("boolean" if values.dtype.kind == "b" else "number", values)
+        return Column("boolean" if values.dtype.kind == "b" else "number", values, is_sound=values.dtype.kind != "f")
     if isinstance(values, pd.Categorical):
-        levels = [level if isinstance(level, Level) else str(level) for level in values.categories.tolist()]
+        levels = [level if isinstance(level, Level) else str(level) for level in labels(values.categories)]
         return Column("text", values.codes, Levels(levels, declared=True))
     try:
         return from_arrow(pa.array(values, from_pandas=True))
     except (pa.ArrowException, OverflowError) as error:
         detail = f"Column {quoted(name)} must hold numbers, text, booleans or dates, and only one of them"
         raise GlmError("invalid_value", f"{detail}: {error}", name) from None
+
+
+def labels(index: pd.Index) -> list[Any]:
+    """pandas keeps text in Arrow, which lists it several times quicker than pandas does."""
+    in_arrow = getattr(index.dtype, "storage", None) == "pyarrow" and index.dtype.kind == "O"
+    return list(pa.array(index.array).to_pylist() if in_arrow else index.tolist())
 
 
 def from_list(cells: Sequence[Any]) -> Column:

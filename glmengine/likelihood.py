@@ -1,13 +1,14 @@
 """A family and a link, joined: what one row contributes at a given linear predictor."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from glmengine.families import Derivatives, Family
 from glmengine.links import End, Link
-from glmengine.numerics import Array, Interval
+from glmengine.numerics import Array, Interval, all_finite
 
 Terms = tuple[Array, Derivatives]
 """Each row's deviance and derivatives, at unit weight."""
@@ -26,21 +27,17 @@ class Likelihood(NamedTuple):
     ends: tuple[End, End]
     predictors: Interval
     """The linear predictors that give a valid mean."""
+    edges: tuple[End, ...]
+    """The ends that a finite linear predictor reaches."""
+    is_canonical: bool
+    """If so, the observed information is the expected."""
 
     @staticmethod
+    @lru_cache(maxsize=64)
     def of(family: Family, link: Link) -> "Likelihood":
-        lower, upper = link.ends(family.mean_range)
-        return Likelihood(family, link, (lower, upper), Interval(lower.eta, upper.eta))
-
-    @property
-    def is_canonical(self) -> bool:
-        """If so, the observed information is the expected."""
-        return self.link.name == self.family.canonical_link
-
-    @property
-    def edges(self) -> list[End]:
-        """The ends that a finite linear predictor reaches."""
-        return [end for end in self.ends if math.isfinite(end.eta)]
+        lower, upper = ends = link.ends(family.mean_range)
+        edges = tuple(end for end in ends if math.isfinite(end.eta))
+        return Likelihood(family, link, ends, Interval(lower.eta, upper.eta), edges, link.name == family.canonical_link)
 
     def is_valid(self, eta: Array) -> bool:
         lower, upper = self.predictors
@@ -61,7 +58,7 @@ class Likelihood(NamedTuple):
     def deviance(self, y: Array, eta: Array) -> Array:
         """Each row's deviance: its limit at an end of the range, and infinite beyond."""
         deviance = self.family.deviance(y, self.family.mean(self.link, eta))
-        if not self.predictors.holds(eta).all():
+        if not (all_finite(eta) and self.is_valid(eta)):
             deviance = np.where(self.predictors.holds(eta), deviance, np.inf)
             for end in self.ends:
                 deviance = np.where(eta == end.eta, self.family.deviance_at_limit(y, end.mu), deviance)

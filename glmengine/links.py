@@ -253,12 +253,14 @@ class Logit(ProbabilityLink, frozen=True):
 
     def probability(self, eta: Array) -> Probability:
         odds = np.exp(-np.abs(eta))  # Of the less likely outcome, so it cannot overflow.
-        return Probability(*_logistic(eta, odds, np.log1p(odds)))
+        terms = _logistic(eta, odds, np.log1p(odds))
+        return Probability(terms[0], terms[1], terms[2], terms[3], terms[4])
 
 
 @kernel
-def _logistic(eta: Array, odds: Array, log1p_odds: Array) -> tuple[Array, Array, Array, Array, Array]:
-    log, log_complement, complement, mu, bend = _five_like(eta)
+def _logistic(eta: Array, odds: Array, log1p_odds: Array) -> Array:
+    terms = np.empty((5, len(eta)))
+    log, log_complement, complement, mu, bend = terms[0], terms[1], terms[2], terms[3], terms[4]
     for i in range(len(eta)):
         larger = 1 / (1 + odds[i])
         smaller, below = odds[i] * larger, eta[i] < 0
@@ -266,12 +268,7 @@ def _logistic(eta: Array, odds: Array, log1p_odds: Array) -> tuple[Array, Array,
         log_complement[i] = (0.0 if below else -eta[i]) - log1p_odds[i]
         mu[i], complement[i] = (smaller, larger) if below else (larger, smaller)
         bend[i] = complement[i] - mu[i]
-    return log, log_complement, complement, mu, bend
-
-
-@kernel
-def _five_like(x: Array) -> tuple[Array, Array, Array, Array, Array]:
-    return np.empty_like(x), np.empty_like(x), np.empty_like(x), np.empty_like(x), np.empty_like(x)
+    return terms
 
 
 @register

@@ -121,9 +121,9 @@ class Model(Struct, frozen=True, dict=True):
         link = make_link(str(self.spec.link), self.spec.link_options)
         return Likelihood.of(make_family(self.fitted_family, self.fitted_options), link)
 
-    @cached_property
+    @property
     def columns(self) -> Indices:
-        return self.design.columns()
+        return self.design.columns
 
     @cached_property
     def row_covariance(self) -> Covariance | None:

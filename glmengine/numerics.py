@@ -17,6 +17,7 @@ Values = Array | float
 
 TINY = float(np.finfo(float).tiny)
 
+_Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -27,6 +28,13 @@ def kernel(function: _Function) -> _Function:
     """
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
     return cast(_Function, compiler(function))
+
+
+def sweep(function: Callable[[Array], _Result]) -> Callable[[NDArray[Any]], _Result]:
+    """Compile a loop over one column of floats, once for our own arrays and the read-only ones of Arrow and pandas."""
+    column = numba.types.Array(numba.float64, 1, "C", readonly=True)
+    compiled: Callable[[Array], _Result] = numba.njit([(column,)], cache=True, nogil=True)(function)
+    return lambda values: compiled(np.asarray(values, np.float64).ravel())
 
 
 def elementwise(function: Callable[..., float]) -> Callable[..., Array]:
@@ -68,20 +76,15 @@ def shifted(values: Array, shift: Values) -> Array:
 
 
 def all_finite(values: NDArray[Any]) -> bool:
-    return bool(_n_finite(np.ascontiguousarray(values, np.float64).ravel()) == values.size)
+    return _count_finite(values) == values.size
 
 
+@sweep
 def _count_finite(values: Array) -> int:
     count = 0
     for i in range(len(values)):
         count += abs(values[i]) < np.inf
     return count
-
-
-# Declared read-only, it needs no second compilation for the arrays of Arrow and pandas.
-_n_finite = numba.njit([(numba.types.Array(numba.float64, 1, "C", readonly=True),)], cache=True, nogil=True)(
-    _count_finite
-)
 
 
 def total(values: Values, n_rows: int) -> float:
@@ -116,10 +119,19 @@ def is_whole(values: Array) -> bool:
 
 def at_counts(function: Callable[[Array], Array], counts: Array) -> Array:
     """A costly function of non-negative values, worked out once for each count where they are small and whole."""
-    largest = counts.max(initial=0)
-    if largest < len(counts) / 2 and ((index := counts.astype(np.intp)) == counts).all():
-        return function(np.arange(largest + 1))[index]
-    return function(counts)
+    n_counts = _n_small_counts(counts)
+    return function(np.arange(float(n_counts))).take(counts.astype(np.intp)) if n_counts else function(counts)
+
+
+@sweep
+def _n_small_counts(values: Array) -> int:
+    """How many counts reach from 0 to the largest value; 0 unless all are whole and under half of their number."""
+    largest = others = 0
+    for i in range(len(values)):
+        is_small = (values[i] >= 0) & (values[i] < len(values) / 2) & (values[i] == np.floor(values[i]))
+        others += not is_small
+        largest = max(largest, int(values[i] if is_small else 0.0))
+    return 0 if others else largest + 1
 
 
 def _erfcx_polynomial() -> Array:

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 def read_options(kind: type[T], options: Mapping[str, Any] | None, owner: str, field: str | None = None) -> T:
     """An instance of a Struct from its fields. None stands for a field left out."""
-    given = {name: value for name, value in (options or {}).items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None} if options else {}
     try:
         return msgspec.convert(msgspec.to_builtins(given, enc_hook=_plain), kind)
     except (msgspec.ValidationError, TypeError) as error:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from glmengine.design.basis import Basis
 from glmengine.design.blocks import Block
@@ -53,7 +54,7 @@ def _centres(dense: Array) -> Array:
     return centres
 
 
-class Sums(NamedTuple):
+class Sums(Struct, frozen=True):
     """All that one Newton step needs."""
 
     deviance: float

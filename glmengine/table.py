@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from msgspec import Struct
 
-from glmengine.columns import Column, Kind, arrow_kind, from_arrow, from_list, from_pandas
+from glmengine.columns import Column, Kind, arrow_kind, from_arrow, from_list, from_pandas, labels
 from glmengine.errors import GlmError, quoted
 from glmengine.numerics import Indices, Mask
 
@@ -48,7 +49,7 @@ class Table(NamedTuple):
     def from_pandas(frame: pd.DataFrame, block_rows: int = BLOCK_ROWS) -> "Table":
         if not isinstance(frame, pd.DataFrame):
             raise GlmError("invalid_request", f"The table must be a pandas DataFrame, not {type(frame).__name__}.")
-        names = _distinct(list(map(str, frame.columns.tolist())))
+        names = _distinct(list(map(str, labels(frame.columns))))
         places = dict(zip(names, range(len(names)), strict=True))
         # Building a Series for each column would be a fifth of a small fit.
         columns = _Columns(names, lambda name: from_pandas(frame._get_column_array(places[name]), name))
@@ -70,7 +71,7 @@ class Table(NamedTuple):
         return Table(_Kinds(columns), _slices(columns, n_rows, BLOCK_ROWS), n_rows, columns.nbytes)
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     """Some of a partition's rows; all of them if `rows` is None."""
 
     partition: Partition
@@ -167,13 +168,16 @@ class _Kinds(Mapping[str, Kind]):
         return len(self.columns.names)
 
 
-class _Slice(NamedTuple):
+class _Slice(Struct, frozen=True):
     columns: _Columns
     start: int
     n_rows: int
 
     def column(self, name: str) -> Column:
-        return self.columns[name].take(slice(self.start, self.start + self.n_rows))
+        column = self.columns[name]
+        if isinstance(column, Column) and len(column.values) == self.n_rows:
+            return column
+        return column.take(slice(self.start, self.start + self.n_rows))
 
 
 def _slices(columns: _Columns, n_rows: int, block_rows: int) -> list[_Slice]:

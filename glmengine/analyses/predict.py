@@ -96,7 +96,7 @@ class NewRows(NamedTuple):
         column = self.rows.column(self.names[name])
         kind = self.kinds.get(name, column.kind)
         if column.kind == kind or {column.kind, kind} == {"number", "boolean"}:
-            return Column(kind, *column[1:]) if kind == "number" else column
+            return Column(kind, column.values, is_sound=column.is_sound) if kind == "number" else column
         if kind == "text":
             return column.categorical()
         missing = column.missing()

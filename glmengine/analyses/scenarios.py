@@ -42,7 +42,7 @@ class _Changed(NamedTuple):
         column = self.changes[name]
         values = np.zeros(self.n_rows, column.values.dtype)
         values[slice(None) if self.frame.rows is None else self.frame.rows] = column.values
-        return column._replace(values=values)
+        return Column(column.kind, values, column.levels, column.is_sound)
 
 
 def encode_changed(design: Design, frame: Frame, changes: Changes) -> tuple[Matrix, Values]:

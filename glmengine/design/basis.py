@@ -52,7 +52,8 @@ class Basis(NamedTuple):
 
     def spread(self, gamma: Array) -> Array:
         """The same vector, or columns of vectors, for the matrix that `apply` gives."""
-        spread = np.zeros((self.width + len(self.replaced), *gamma.shape[1:]))
+        n_replaced, width = self.combinations.shape
+        spread = np.zeros((width + n_replaced, *gamma.shape[1:]))
         spread[self.positions] = gamma
         return spread
 
@@ -65,7 +66,7 @@ class Basis(NamedTuple):
 
     def raw(self, gamma: Array) -> Array:
         beta = self.centred(gamma)
-        beta[0] -= self.centres @ beta[1 : 1 + len(self.centres)]
+        beta[0] -= self.centres.dot(beta[1 : 1 + len(self.centres)])
         return beta
 
     def replace(self, coefficients: Indices, gammas: Array) -> "Basis":

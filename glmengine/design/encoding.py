@@ -1,7 +1,7 @@
 """What was learned from the fitted rows, frozen, and the code that replays it on any rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -78,7 +78,7 @@ class Encoding(Struct, frozen=True):
                 yield ":".join(reversed(parts)), label
 
 
-class _Shape(NamedTuple):
+class _Shape(Struct):
     """A term is `copies` products of numbers, each spread over `cells` combinations of levels."""
 
     term: Term
@@ -86,13 +86,10 @@ class _Shape(NamedTuple):
     factors: list[tuple[int, Coding]]
     copies: int
     cells: int
-
-    @property
-    def is_dense(self) -> bool:
-        return self.cells <= 1
+    is_dense: bool
 
 
-class _Coded(NamedTuple):
+class _Coded(Struct):
     """A factor's codes in the table, and the fitted level that each stands for."""
 
     codes: NDArray[Any]
@@ -132,18 +129,22 @@ class Design:
         self.n_valued = sum(shape.copies for shape in spread if shape.numeric)
         self.n_coefficients = encoding.intercept + sum(shape.copies * shape.cells for shape in shapes)
         self._shapes = shapes
+        self._listed: Indices | None = None
         self._lookups = [_Lookup(v.levels, encoding.letter_case) if v.levels else None for v in encoding.variables]
 
     def term_columns(self) -> list[Sequence[int]]:
         """For each term, its coefficients' columns in the matrix."""
         return [self._columns(shape) for shape in self._shapes]
 
+    @property
     def columns(self) -> Indices:
         """For each coefficient, in R's order, its column in the matrix."""
-        columns = [0] if self.encoding.intercept else []
-        for shape in self._shapes:
-            columns += self._columns(shape)
-        return np.array(columns, np.intp)
+        if self._listed is None:  # Not before it is asked for: a design may be too large to list.
+            columns = [0] if self.encoding.intercept else []
+            for shape in self._shapes:
+                columns += self._columns(shape)
+            self._listed = np.array(columns, np.intp)
+        return self._listed
 
     def scope(self, frame: Frame) -> Scope:
         return Scope(frame, self.encoding.transforms, self.encoding.letter_case)
@@ -196,14 +197,15 @@ class Design:
 
     def _shape(self, term: Term) -> _Shape:
         numeric, factors, copies, cells = [], [], 1, 1
-        for part, size in zip(term.parts, self.encoding.sizes(term), strict=True):
+        for part in term.parts:
+            size = self.encoding.variables[part[0]].size(part[1])
             if part[1] in ("numeric", "sum"):
                 numeric.append(part)
                 copies *= size
             else:
                 factors.append(part)
                 cells *= size
-        return _Shape(term, numeric, factors, copies, cells)
+        return _Shape(term, numeric, factors, copies, cells, is_dense=cells <= 1)
 
     def _columns(self, shape: _Shape) -> Sequence[int]:
         start = self.starts[shape.term]
@@ -218,7 +220,7 @@ class Design:
             columns = [column + k * stride for k in range(size) for column in columns]
         return columns
 
-    def _products(self, shape: _Shape, data: list[Any]) -> Iterator[Values]:
+    def _products(self, shape: _Shape, data: list[Any]) -> Iterable[Values]:
         """Each product of the term's numeric columns, the first variable varying fastest."""
         choices = []
         for index, coding in reversed(shape.numeric):
@@ -228,19 +230,21 @@ class Design:
                 choices.append([x.look_up(contrast) for contrast in np.hstack([-np.ones((size, 1)), np.eye(size)])])
             else:
                 choices.append([x] if x.ndim == 1 else list(x))
-        for first, *others in product(*choices) if choices else [[1.0]]:
-            yield math.prod(others, start=first)
+        if len(choices) < 2:
+            return choices[0] if choices else [1.0]
+        return (math.prod(others, start=first) for first, *others in product(*choices))
 
     def _cells(self, shape: _Shape, data: list[Any], start: int) -> Cells:
         """From `start`, each row's combination of levels; or the column after the last, if one is a reference."""
         cell, stride = None, 1
         for index, coding in shape.factors:
             size = self.encoding.variables[index].size(coding)
-            places = np.arange(size + (coding == "treatment"), dtype=np.uint32) * stride
-            if coding == "treatment":
-                places[1:], places[0] = places[:-1], shape.cells
+            first, skipped = start if cell is None else 0, coding == "treatment"
+            places = np.arange(first - stride * skipped, first + stride * size, stride).astype(np.uint32)
+            if skipped:
+                places[0] = first + shape.cells
             if cell is None:
-                cell = data[index].look_up(places + start)
+                cell = data[index].look_up(places)
             else:
                 cell = np.minimum(cell + data[index].look_up(places), start + shape.cells)
             stride *= size

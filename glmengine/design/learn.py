@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from functools import lru_cache
 
 from glmengine.columns import Kind, Level
 from glmengine.design.encoding import Coding, Encoding, Term, Variable
@@ -10,10 +11,9 @@ from glmengine.design.rows import Selection, frequencies
 from glmengine.errors import GlmError
 from glmengine.executors import Shards
 from glmengine.formula.evaluate import Scope
-from glmengine.formula.functions import columns_of, kind_of, transform_arguments, transforms_of, unwrapped
+from glmengine.formula.functions import columns_of, kind_of, transform_arguments, unwrapped
 from glmengine.formula.sample import Sample
-from glmengine.formula.syntax import WITHIN_TERM, Call, Name, Node, spell
-from glmengine.formula.terms import Formula
+from glmengine.formula.syntax import Call, Name, Node, spell
 from glmengine.formula.transforms import Polynomial, Spline, Transform
 from glmengine.numerics import Array, Values
 from glmengine.spec import Plan, factor_key
@@ -25,17 +25,20 @@ def learn_encoding(
 ) -> Encoding:
     spec, formula = plan.spec, plan.formula
     transforms = _learn_transforms(plan, selections)
-    factors = [node for node in formula.variables if kind_of(node, kinds) == "text"]
-    counts = selections.reduce(lambda part: _count_levels(part, factors, transforms, plan)) if factors else ()
-    counted = dict(zip(factors, counts, strict=True))
+    variable_kinds = [kind_of(node, kinds) for node in formula.variables]
+    factors = [node for node, kind in zip(formula.variables, variable_kinds, strict=True) if kind == "text"]
+    counts = iter(selections.reduce(lambda part: _count_levels(part, factors, transforms, plan)) if factors else ())
 
     variables = []
-    for node in formula.variables:
-        text, key = spell(node, WITHIN_TERM), factor_key(node)
-        if node in counted or kind_of(node, kinds) == "boolean":
-            levels = counted[node].present(key, spec.letter_case) if node in counted else list[Level]([False, True])
-            if isinstance(bare := unwrapped(node), Name) and node in counted:
-                refuse_stray_words(bare.name, counted[node].levels, partitions)
+    for node, text, kind in zip(formula.variables, formula.labels, variable_kinds, strict=True):
+        if kind in ("text", "boolean"):
+            key = factor_key(node)
+            levels: list[Level] = [False, True]
+            if kind == "text":
+                counted = next(counts)
+                levels = counted.present(key, spec.letter_case)
+                if isinstance(bare := unwrapped(node), Name):
+                    refuse_stray_words(bare.name, counted.levels, partitions)
             order, reference = spec.level_order.get(key), spec.reference_levels.get(key)
             variables.append(Variable(text, reorder(levels, key, order, reference, spec.letter_case)))
         else:
@@ -43,17 +46,18 @@ def learn_encoding(
             variables.append(Variable(text, basis=basis.width if isinstance(basis, Polynomial | Spline) else None))
 
     offsets = [*map(spell, formula.offsets), *([] if spec.offset is None else [spell(Name(spec.offset))])]
-    terms = code_terms(formula, [variable.levels is not None for variable in variables])
+    terms = code_terms(formula.terms, formula.intercept, tuple([v.levels is not None for v in variables]))
     return Encoding(
         formula.intercept, tuple(variables), terms, tuple(offsets), spec.exposure, transforms, spec.letter_case
     )
 
 
-def code_terms(formula: Formula, is_factor: list[bool]) -> tuple[Term, ...]:
+@lru_cache(maxsize=64)
+def code_terms(products: tuple[frozenset[int], ...], intercept: bool, is_factor: tuple[bool, ...]) -> tuple[Term, ...]:
     """R's rule: a factor loses its reference level in a term if an earlier term covers the rest of that term."""
     earlier: list[set[int]] = [set() for _ in is_factor]  # For each variable, the terms so far that hold it.
-    needs_constant, terms = not formula.intercept, []
-    for place, term in enumerate(formula.terms):
+    needs_constant, terms = not intercept, []
+    for place, term in enumerate(products):
         parts: list[tuple[int, Coding]] = []
         for index in sorted(term):
             if not is_factor[index]:
@@ -70,11 +74,10 @@ def code_terms(formula: Formula, is_factor: list[bool]) -> tuple[Term, ...]:
 
 
 def _learn_transforms(plan: Plan, selections: Shards[Selection]) -> dict[str, Transform]:
-    formula, learned = plan.formula, dict[str, Transform]()
-    for node in (formula.response, *formula.variables, *formula.offsets):
-        for call in transforms_of(node):
-            if (text := spell(call)) not in learned:
-                learned = learned | {text: _learn_transform(call, learned, plan, selections)}
+    learned: dict[str, Transform] = {}
+    for call in plan.formula.transforms:
+        if (text := spell(call)) not in learned:
+            learned = learned | {text: _learn_transform(call, learned, plan, selections)}
     return learned
 
 
@@ -99,6 +102,6 @@ def _count_levels(
         found = LevelCounts.of(scope.value(node))
         if part.weightless is not None:
             with contextlib.suppress(GlmError):  # A bad value in a row that carries no weight does no harm.
-                found += LevelCounts.of(scope._replace(frame=part.weightless).value(node))
+                found += LevelCounts.of(scope.on(part.weightless).value(node))
         counts.append(found)
     return tuple(counts)

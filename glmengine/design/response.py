@@ -13,7 +13,7 @@ from glmengine.families import Response
 from glmengine.formula.evaluate import Scope, level_key
 from glmengine.formula.functions import columns_of
 from glmengine.formula.syntax import Name, spell
-from glmengine.numerics import Array, Mask, Values
+from glmengine.numerics import Array, Mask, Values, sweep
 from glmengine.spec import WEIGHT_FIELDS, Plan
 
 
@@ -24,15 +24,23 @@ class _Values(NamedTuple):
 
     @staticmethod
     def of(y: Array) -> "_Values":
-        if not len(y):
-            return _Values(frozenset())
-        low, high = y.min(), y.max()
-        between = y[(y != low) & (y != high)][:1]
-        return _Values(frozenset([float(low), float(high), *between.tolist()]))
+        return _Values(frozenset(_three_values(y) if len(y) else ()))
 
     def merge(self, other: "_Values") -> "_Values":
         values = sorted(self.distinct | other.distinct)
         return _Values(frozenset(values[:2] + values[-1:]))
+
+
+@sweep
+def _three_values(y: Array) -> tuple[float, float, float]:
+    """The first distinct ones, with repeats if there are fewer."""
+    first = second = y[0]
+    for value in y:
+        if (value != first) & (value != second):  # One branch, which is seldom taken.
+            if second != first:
+                return first, second, value
+            second = value
+    return first, second, second
 
 
 def learn_event(scopes: Shards[Scope], plan: Plan, kind: str) -> Level | None:

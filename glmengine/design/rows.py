@@ -7,7 +7,6 @@ import numpy as np
 
 from glmengine.errors import GlmError, quoted
 from glmengine.formula.evaluate import Scope
-from glmengine.formula.functions import columns_of
 from glmengine.formula.syntax import Name
 from glmengine.numerics import Array, Mask, Values
 from glmengine.spec import COLUMN_FIELDS, WEIGHT_FIELDS, Plan
@@ -30,11 +29,8 @@ class Selection(NamedTuple):
 
 def needed_columns(plan: Plan) -> list[str]:
     """The columns in which a missing value drops the row."""
-    formula = plan.formula
-    nodes = (formula.response, *formula.variables, *formula.offsets)
-    names = [name for node in nodes for name in columns_of(node, needed_only=True)]
-    names += (name for field in COLUMN_FIELDS if (name := getattr(plan.spec, field)) is not None)
-    return list(dict.fromkeys(names))
+    named = [name for field in COLUMN_FIELDS if (name := getattr(plan.spec, field)) is not None]
+    return list(dict.fromkeys([*plan.formula.needed, *named]))
 
 
 def missing_cells(frame: Frame, names: Collection[str]) -> dict[str, Mask]:
@@ -80,7 +76,7 @@ def _weightless(frame: Frame, plan: Plan) -> Mask | None:
     for name in (spec.trials, spec.exposure):
         if name is not None and (empty := _weights(frame, name) == 0).any():
             weighted = ~np.logical_or.reduce(zeros) if zeros else True
-            counted = scope._replace(frame=frame.where(empty & weighted))
+            counted = scope.on(frame.where(empty & weighted))
             if (events := counted.vector(parts[0]) != 0).any():
                 counted.reject(Name(name), events, "is zero, though the response is not,")
             zeros.append(empty)

@@ -31,7 +31,7 @@ class Shards(Protocol[T_co]):
         """The same items, held between passes as far as there is room. Each must have `nbytes`."""
 
     def reduce(self, summarise: Callable[[T_co], U], merge: Callable[[U, U], U] = add) -> U:
-        """One pass: each item's summary, merged in a fixed order. NumPy's floating-point warnings are off."""
+        """One pass: each item's summary, merged in a fixed order. In a run, NumPy's warnings are off."""
 
     def close(self) -> None:
         """Gives up all that was kept of the table, by these shards or any others from the same `open`."""

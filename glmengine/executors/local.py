@@ -144,8 +144,7 @@ class _Single(Shards[T]):
 
     def reduce(self, summarise: Callable[[T], U], merge: Callable[[U, U], U] = add) -> U:
         self.checkpoint()
-        with np.errstate(all="ignore"):
-            return summarise(self.item())
+        return summarise(self.item())  # In the caller's thread, where the run has turned the warnings off.
 
     def close(self) -> None:
         pass

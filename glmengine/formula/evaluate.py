@@ -4,9 +4,10 @@ import datetime
 import operator
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
+from msgspec import Struct
 
 from glmengine.columns import Column, Level, Levels, days_since_1970, level_text
 from glmengine.errors import GlmError, quoted
@@ -22,19 +23,26 @@ _COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": op
 _COMPARISONS |= {">": operator.gt, ">=": operator.ge}
 
 
-class Scope(NamedTuple):
+class Scope(Struct, frozen=True):
     """Rows, and what has been learned for the expressions that read them."""
 
     frame: Frame
     transforms: Mapping[str, Transform] = {}
     letter_case: LetterCase = None
 
+    def on(self, frame: Frame) -> "Scope":
+        return Scope(frame, self.transforms, self.letter_case)
+
     def value(self, node: Node) -> Column:
         """A column of the frame's length; a spline or polynomial has one row of values for each of its columns."""
         if isinstance(node, Name):
             return self.frame.column(node.name)
         column = self._value(node)
-        return column if column.values.ndim else column._replace(values=np.full(self.frame.n_rows, column.values))
+        return (
+            column
+            if column.values.ndim
+            else Column(column.kind, np.full(self.frame.n_rows, column.values), column.levels)
+        )
 
     def finite(self, node: Node) -> Array:
         """A numeric variable of the model: every value must be finite."""

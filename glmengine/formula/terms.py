@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from glmengine.errors import GlmError, quoted
-from glmengine.formula.functions import checked, columns_of, refuse
+from glmengine.formula.functions import checked, columns_of, refuse, transforms_of
 from glmengine.formula.syntax import BESIDE_TILDE, WITHIN_TERM, Call, Chain, Name, Node, Number, Unary, parse, spell
 from glmengine.limits import DEFAULT_LIMITS, Limits
 
@@ -24,6 +24,12 @@ class Formula(NamedTuple):
     """Such as `x^2`, which R reads as `x` and its writer seldom does."""
     text: str
     """The expanded, standard spelling."""
+    labels: tuple[str, ...]
+    """Each variable's spelling within a term."""
+    needed: tuple[str, ...]
+    """The columns in which a missing value leaves the formula without one."""
+    transforms: tuple[Call, ...]
+    """The calls that must learn from the rows, innermost first."""
 
     def response_parts(self) -> tuple[Node, ...]:
         """Successes and failures under `cbind`; otherwise the response alone."""
@@ -55,19 +61,25 @@ def _read_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
 
     terms, order = sorted(written, key=len), sorted(Term().union(*written))
     place = {old: new for new, old in enumerate(order)}
-    parts_text = _spell_terms(terms, list(written), [spell(node, WITHIN_TERM) for node in nodes])
+    labels = [spell(node, WITHIN_TERM) for node in nodes]
+    parts_text = _spell_terms(terms, list(written), labels)
     idle_powers = tuple(text for term, text in algebra.idle_powers.items() if term in written)
     parts_text += idle_powers
     parts_text += sorted(f"offset({spell(node)})" for node in algebra.offsets)
     right = " + ".join(parts_text if algebra.intercept else ["0", *parts_text]) or "1"
+    variables = tuple(nodes[index] for index in order)
+    every = (response, *variables, *algebra.offsets)
     return Formula(
         response,
-        tuple(nodes[index] for index in order),
+        variables,
         tuple(frozenset(map(place.__getitem__, term)) for term in terms),
         algebra.intercept,
         tuple(algebra.offsets),
         idle_powers,
         f"{spell(response, BESIDE_TILDE)} ~ {right}",
+        tuple(labels[index] for index in order),
+        tuple(dict.fromkeys(name for node in every for name in columns_of(node, needed_only=True))),
+        tuple(call for node in every for call in transforms_of(node)),
     )
 
 

@@ -1,8 +1,7 @@
 """Solving with the information matrix. The widest factor's block is diagonal, so it is eliminated first."""
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 from scipy.linalg import lapack
 
 from glmengine.design.basis import Basis
@@ -13,7 +12,7 @@ MOST_INFLATION = 1e6
 """Past this variance inflation, cross-products lose digits that matter, and the basis must be improved."""
 
 
-class Information(NamedTuple):
+class Information(Struct, frozen=True):
     """The matrix [[A, Bᵀ], [B, D]] with D diagonal, and the score, for a basis's coefficients."""
 
     schur: Array
@@ -44,7 +43,7 @@ class Information(NamedTuple):
         return Factor(lower, self.coupling, diagonal, 0.0 if damping else least_pivot) if least_pivot > 0 else None
 
 
-class Factor(NamedTuple):
+class Factor(Struct, frozen=True):
     lower: Array
     coupling: Array
     diagonal: Array

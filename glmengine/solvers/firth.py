@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from glmengine import passes
 from glmengine.design.blocks import Block
@@ -63,7 +64,7 @@ def visit_penalised(problem: Problem, gamma: Array) -> Point | None:
 
     if (sums := problem.blocks.reduce(adjusted, passes.merge_sums)) is None:
         return None
-    penalised = sums._replace(deviance=sums.deviance - plain.factor.log_determinant())
+    penalised = structs.replace(sums, deviance=sums.deviance - plain.factor.log_determinant())
     return settle(problem, likelihood, gamma, penalised, observed=False)
 
 

@@ -9,7 +9,7 @@ from glmengine.design.blocks import Block
 from glmengine.errors import GlmError
 from glmengine.numerics import Array
 from glmengine.solvers.boundary import follow_barrier, is_near_edge
-from glmengine.solvers.cholesky import Information
+from glmengine.solvers.cholesky import Factor, Information
 from glmengine.solvers.newton import AtEdge, climb, improve_basis, may_be_at_limit
 from glmengine.solvers.problem import FEW_ROWS, Point, Problem, not_converged, visit
 from glmengine.solvers.rank import TOLERANCE, raw_squares
@@ -23,11 +23,11 @@ def maximise(problem: Problem, near: Array | None = None) -> Point:
     """The maximum, with accurate expected information. `near` is a raw beta to start from, such as a larger model's."""
     likelihood = problem.likelihood
     guess = from_response(problem) if near is None or likelihood.edges else from_coefficients(near)
-    problem, information = _of_full_rank(problem, guess, may_sample=near is None and not likelihood.edges)
+    problem, information, factor = _of_full_rank(problem, guess, may_sample=near is None and not likelihood.edges)
     one_start = likelihood.family.has_one_peak(likelihood.link) or problem.totals.n_obs > FEW_ROWS
     ends: list[Point | Unbounded] = []
     failure = None
-    for start in _starts(problem, information):
+    for start in _starts(problem, information, factor):
         try:
             ends.append(_ascend(start))
         except Unbounded as limit:
@@ -57,21 +57,21 @@ def refit(point: Point, problem: Problem) -> Point:
     return _ascend(first_point(problem, regress(problem, from_response(problem))))
 
 
-def _of_full_rank(problem: Problem, guess: Guess, may_sample: bool) -> tuple[Problem, Information]:
-    """The problem without its dependent columns, and the equations for its start."""
+def _of_full_rank(problem: Problem, guess: Guess, may_sample: bool) -> tuple[Problem, Information, Factor | None]:
+    """The problem without its dependent columns, the equations for its start, and their factor if it is at hand."""
     if may_sample and problem.totals.n_rows > max(_MANY_ROWS, 2500 * problem.basis.size):
         # A sample gives as good a start, and columns that are independent in it are so in the whole.
         information = regress(problem._replace(blocks=problem.blocks.map(_an_eighth)), guess)
-        if _clearly_independent(problem, information):
-            return problem, information
+        if _clearly_independent(problem, factor := information.factorise()):
+            return problem, information, factor
     information = regress(problem, guess)
-    if _clearly_independent(problem, information):
-        return problem, information
+    if _clearly_independent(problem, factor := information.factorise()):
+        return problem, information, factor
     aliased = problem.dependencies(problem.blocks)
     if not len(aliased.columns):
-        return problem, information
+        return problem, information, factor
     problem = problem.without_columns(aliased.columns)
-    return problem._replace(aliased=aliased), regress(problem, guess)
+    return problem._replace(aliased=aliased), regress(problem, guess), None
 
 
 def _an_eighth(block: Block) -> Block:
@@ -80,8 +80,7 @@ def _an_eighth(block: Block) -> Block:
     return block.take((starts[:, None] + np.arange(16)).ravel())
 
 
-def _clearly_independent(problem: Problem, information: Information) -> bool:
-    factor = information.factorise()
+def _clearly_independent(problem: Problem, factor: Factor | None) -> bool:
     if factor is None or not factor.is_accurate():
         return False
     if not problem.basis.centres.any():
@@ -91,8 +90,8 @@ def _clearly_independent(problem: Problem, information: Information) -> bool:
     )
 
 
-def _starts(problem: Problem, information: Information) -> Iterator[Point]:
-    yield (first := first_point(problem, information))
+def _starts(problem: Problem, information: Information, factor: Factor | None) -> Iterator[Point]:
+    yield (first := first_point(problem, information, factor))
     with contextlib.suppress(GlmError):
         yield first_point(problem, regress(problem, from_mean(problem), step=0.0))
     with contextlib.suppress(GlmError):  # Undamped scoring, as in R, can leap a valley that a line search would not.

@@ -40,9 +40,7 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
         tolerance = enough or (0.0 if polishing else PRECISION * dispersion) + 1e-30 * size
         decrement = point.decrement
         stalled = history[-1] <= decrement <= max(1e-9 * dispersion, 1e-20 * size, 1e3 * enough)
-        # The ratio of two decrements is about the relative change that the next step would make in the information.
-        settled = decrement <= min(1e3, problem.totals.n_obs) * tolerance and decrement < 1e-7 * history[-1] < math.inf
-        converged = decrement <= tolerance or stalled or (settled and not enough and not problem.likelihood.edges)
+        converged = decrement <= tolerance or stalled or (not enough and _has_settled(point, history[-1], tolerance))
         history.append(decrement)
 
         if (converged and may_be_at_limit(point)) or (decrement < next_look and _is_linear(history)):
@@ -63,6 +61,12 @@ def climb(point: Point, objective: Objective, enough: float = 0.0, patient: bool
         if blocked >= _MOST_BLOCKED and not patient:
             raise AtEdge
     raise not_converged(f"the deviance was still falling after {_MOST_ITERATIONS} iterations")
+
+
+def _has_settled(point: Point, previous: float, tolerance: float) -> bool:
+    """The ratio of two decrements is about the relative change that the next step would make in the information."""
+    is_near = point.decrement <= min(1e3, point.problem.totals.n_obs) * tolerance
+    return is_near and point.decrement < 1e-7 * previous < math.inf and not point.problem.likelihood.edges
 
 
 def may_be_at_limit(point: Point) -> bool:

@@ -12,7 +12,7 @@ from glmengine.design.encoding import Design
 from glmengine.errors import GlmError
 from glmengine.executors import Shards
 from glmengine.likelihood import Likelihood, Objective
-from glmengine.numerics import Array, Indices
+from glmengine.numerics import Array, Indices, kernel
 from glmengine.passes import Sums, Totals
 from glmengine.runtime import Run
 from glmengine.solvers.cholesky import Factor, Information
@@ -46,7 +46,7 @@ class Problem(NamedTuple):
 
     @staticmethod
     def of(run: Run, blocks: Shards[Block], design: Design, likelihood: Likelihood) -> "Problem":
-        totals, columns = blocks.reduce(passes.totals, Totals.merge), design.columns()
+        totals, columns = blocks.reduce(passes.totals, Totals.merge), design.columns
         basis = Basis.of(columns, totals.centres, design.width, design.narrow)
         return Problem(run, blocks, likelihood, totals, columns, design.narrow, basis)
 
@@ -105,9 +105,17 @@ class Point(NamedTuple):
     def size(self) -> float:
         """What rounding errors in the deviance and the decrement are relative to."""
         response = self.problem.response_size()
-        cancelling = float(np.abs(self.information.diagonal) @ (self.gamma * self.gamma))
+        cancelling = _weighted_squares(self.information.diagonal, self.gamma)
         # Capped, so that coefficients on their way to infinity cannot pass off real error as rounding.
         return response + min(cancelling, 1e6 * (response + abs(self.sums.deviance)))
+
+
+@kernel
+def _weighted_squares(weights: Array, values: Array) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += abs(weights[j]) * values[j] ** 2
+    return total
 
 
 def settle(problem: Problem, objective: Objective, gamma: Array, sums: Sums, observed: bool) -> Point:
@@ -121,12 +129,12 @@ def settle(problem: Problem, objective: Objective, gamma: Array, sums: Sums, obs
     if factor is None:
         raise not_converged("the information matrix overflowed")
     step = factor.solve(information.score)
-    return Point(problem, gamma, sums, information, factor, is_expected, step, float(step @ information.score))
+    return Point(problem, gamma, sums, information, factor, is_expected, step, float(step.dot(information.score)))
 
 
 def visit(problem: Problem, objective: Objective, gamma: Array, observed: bool = True) -> Point | None:
     sums = problem.sums(gamma, objective, observed)
-    return sums and settle(problem, objective, gamma, sums, observed)
+    return settle(problem, objective, gamma, sums, observed) if sums else None
 
 
 def not_converged(reason: str) -> GlmError:

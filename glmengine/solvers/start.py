@@ -11,7 +11,7 @@ from glmengine.errors import GlmError
 from glmengine.families import Derivatives
 from glmengine.likelihood import Terms
 from glmengine.numerics import Array, Interval, at_counts, scaled
-from glmengine.solvers.cholesky import Information
+from glmengine.solvers.cholesky import Factor, Information
 from glmengine.solvers.problem import Point, Problem, not_converged, visit
 
 Guess = Callable[[Block], Array]
@@ -80,8 +80,8 @@ def regress(problem: Problem, guess: Guess, step: float = 1.0) -> Information:
     return Information.of(found.products, basis)
 
 
-def first_point(problem: Problem, information: Information) -> Point:
-    factor = information.factorise()
+def first_point(problem: Problem, information: Information, factor: Factor | None = None) -> Point:
+    factor = factor or information.factorise()
     if factor is None or factor.least_pivot < 1e-12:
         factor = information.factorise(damping=1e-9)
     gamma = factor.solve(information.score) if factor else np.zeros(problem.basis.size)

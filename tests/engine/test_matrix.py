@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from glmengine.covariance import Covariance
 from glmengine.design.matrix import Matrix
 
 
@@ -48,3 +49,19 @@ def test_products(n, d, valued, plain, seed):
     assert_allclose(
         matrix.quadratic_form(extra, factor, weights), np.einsum("ij,jk,ik->i", x, covariance, x), atol=1e-9
     )
+
+
+@given(d=st.integers(0, 5), sizes=st.lists(st.integers(2, 60), min_size=1, max_size=3), seed=st.integers(0, 99))
+@settings(max_examples=60, derandomize=True, deadline=None)
+def test_rotating_a_covariance_changes_no_rows_variance(d, sizes, seed):
+    rng, n = np.random.default_rng(seed), 3000
+    starts = 1 + d + np.cumsum([0, *sizes])
+    cells = np.array(
+        [start + rng.integers(size, size=n) for start, size in zip(starts, sizes, strict=False)], np.uint32
+    )
+    width = int(starts[-1])
+    matrix = Matrix(rng.normal(size=(d, n)), np.zeros(d), cells, np.empty((0, n)), width, width)
+    factor, weights = rng.normal(size=(width, d + 3)), rng.random(d + 3)
+    rotated = Covariance(np.zeros(width), factor, weights).rotated(1 + d)
+    assert not rotated.factor[: 1 + d, 1 + d :].any()
+    assert_allclose(rotated.of_rows(matrix), np.square(matrix.to_sparse() @ factor) @ weights, rtol=1e-11)

@@ -167,6 +167,27 @@ def test_the_id_does_not_depend_on_batches(rows, batch_rows):
     assert hasher.dataset_id() == dataset_id(table)
 
 
+def stream_of(*columns):
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, pa.schema({"g": columns[0].type})) as writer:
+        for column in columns:
+            writer.write(pa.record_batch({"g": column}))
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize("words", [[[f"{start}{n}" for n in range(100)] for start in "ab"], [["a", None], [None, "b"]]])
+def test_each_arrow_batch_may_have_its_own_dictionary(words):
+    columns = [pa.DictionaryArray.from_arrays(pa.array(range(len(own)), pa.int8()), own) for own in words]
+    assert read_file(stream_of(*columns)).table()["g"].to_pylist() == words[0] + words[1]
+
+
+@pytest.mark.parametrize(("code", "word"), [(1, b"a"), (-1, b"a"), (2**32, b"a"), (0, b"\xff")])
+def test_an_unsound_arrow_dictionary_is_refused(code, word):
+    column = pa.DictionaryArray.from_arrays(pa.array([0, code]), pa.array([word]).view(pa.string()), safe=False)
+    with pytest.raises(GlmError, match="damaged"):
+        read_file(stream_of(column))
+
+
 def test_in_json_only_null_is_missing():
     rows = b'[{"a": "NA", "b": 1}, {"a": "", "b": "NaN"}, {"b": 2.0}]'
     assert read_inline(None, rows).table().to_pydict() == {"a": ["NA", "", None], "b": ["1", "NaN", "2"]}

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from glmengine.errors import GlmError
 from service.ingest import FileLimits, ReadOptions, read_file
+from service.ingest.cells import BATCH_BYTES
 
 CLEAN = "city,income,spend\nGenève,1901.79,34\nSan José,7062.95,10.9\nZürich,862.5,-18.5\n"
 TABLE = {"city": ["Genève", "San José", "Zürich"], "income": [1901.79, 7062.95, 862.5], "spend": [34, 10.9, -18.5]}
@@ -257,6 +258,17 @@ def test_the_last_row_has_its_say(tmp_path, memory_bytes, usual, late, first, la
     assert column.num_chunks > 1
     assert reading.in_memory == bool(memory_bytes)
     assert (len(column), column[0].as_py(), column[-1].as_py()) == (MANY + 1, first, last)
+
+
+def test_a_late_byte_that_is_not_utf8_is_refused():
+    with pytest.raises(GlmError, match="mixes them"):
+        read_file(("town,n\n" + "Zürich,1\n" * MANY).encode() + b"Z\xfcrich,1\n")
+
+
+def test_long_rows_come_in_short_batches():
+    reading = read_file(("note,n\n" + f"{'a' * 100_000},1\n" * 800).encode())
+    sizes = [batch.num_rows for batch in reading.batches()]
+    assert sum(sizes) == 800 and max(sizes) * 100_000 <= BATCH_BYTES
 
 
 def test_a_late_short_row_loses_and_repeats_nothing():

@@ -7,6 +7,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import delete, text, update
 
+from service.identity import dataset_id
 from service.ingest import FileLimits, read_file
 from service.problems import ServiceError
 from service.settings import Settings
@@ -51,6 +52,13 @@ def test_a_store_of_a_later_format_is_left_alone(store, tmp_path):
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(ServiceError, match="format 9999"):
         Store(Settings(data_dir=tmp_path / "data"))
+
+
+def test_a_long_table_has_one_id_whether_it_is_new_or_known(store):
+    file, other = table_file(0, ROW_GROUP + 7), table_file(1, ROW_GROUP + 7)
+    new, same_length = add(store, file), add(store, other)
+    assert [new.id, same_length.id] == [dataset_id(read_file(each).table()) for each in (file, other)]
+    assert add(store, file).file == new.file
 
 
 def test_a_streamed_table_is_stored_like_one_in_memory(store):
