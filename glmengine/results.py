@@ -154,4 +154,5 @@ def warm_up() -> None:
     result.predict(frame)
     result.effects()
     fit("y ~ x + g", frame, family="binomial", penalty={"folds": 2})
+    fit("y ~ I(x * y)", frame, family="binomial", link="identity")  # Its maximum is on an edge.
     fit("x ~ g", frame, family="tweedie", family_options={"variance_power": 1.5})

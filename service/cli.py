@@ -82,6 +82,7 @@ def serve(settings: Settings) -> None:
 
 def worker() -> FastAPI:
     """The application of one server process."""
+    gc.disable()  # Collecting while the routes are built would take a third as long again.
     from service.app import create_app  # Only now, since metrics read the environment on import.
 
     settings = Settings()
@@ -90,6 +91,7 @@ def worker() -> FastAPI:
     sys.setswitchinterval(0.0005)
     app = create_app(settings)
     gc.freeze()  # A full collection would otherwise stall every request while it walks the imported libraries.
+    gc.enable()
     return app
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from glmengine.links import LINKS, Link, PositiveMean
-from glmengine.numerics import POSITIVE, UNIT, Array, Indices, Interval, Mask, Values, scaled, subset
+from glmengine.numerics import POSITIVE, UNIT, Array, Indices, Interval, Mask, Values, elementwise, scaled, subset
 from glmengine.options import choose, read_options
 
 
@@ -35,6 +35,11 @@ class Derivatives(NamedTuple):
     """The Fisher information: IRLS's working weight."""
     observed: Array
     """Minus the second derivative. A copy of `expected` unless it was asked for."""
+
+
+@elementwise
+def _infinite_unless_equal(y: float, mu: float) -> float:
+    return 0.0 if y == mu else np.inf
 
 
 class Family(Struct, frozen=True, forbid_unknown_fields=True):
@@ -74,7 +79,7 @@ class Family(Struct, frozen=True, forbid_unknown_fields=True):
 
     def deviance_at_limit(self, y: Array, mu: float) -> Array:
         """Each row's deviance as its mean nears an end of its range. A row where it is finite can be fitted there."""
-        return np.where(y == mu, 0.0, np.inf)
+        return _infinite_unless_equal(y, mu)
 
     def has_one_peak(self, link: Link) -> bool:
         """Whether the log-likelihood is concave under this link, whatever the data."""

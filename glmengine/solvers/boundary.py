@@ -11,7 +11,7 @@ import numpy as np
 from glmengine.design.blocks import Block
 from glmengine.families import Derivatives
 from glmengine.likelihood import Likelihood, Terms
-from glmengine.numerics import Array, larger
+from glmengine.numerics import Array, kernel, larger
 from glmengine.solvers.newton import climb, improve_basis
 from glmengine.solvers.problem import Point, not_converged, visit
 from glmengine.solvers.start import typical_predictor
@@ -31,14 +31,27 @@ class Barrier(NamedTuple):
             return None
         deviance, (score, expected, curvature) = terms
         for end in self.likelihood.edges:
-            strength = self.strength * np.isfinite(self.likelihood.family.deviance_at_limit(y, end.mu))
-            side, gap = np.sign(eta - end.eta), np.abs(eta - end.eta)
-            near, far = 1 / gap, 1 / (gap + self.reach)
-            push = strength * self.reach * near * far
-            deviance = deviance + 2 * strength * np.log1p(self.reach * near)
-            score = score + side * push
-            expected, curvature = expected + push * (near + far), curvature + push * (near + far)
+            limit = self.likelihood.family.deviance_at_limit(y, end.mu)
+            strength, nearness, push, stiffness = _repulsion(eta - end.eta, limit, self.strength, self.reach)
+            deviance, score = deviance + 2 * strength * np.log1p(nearness), score + push
+            expected, curvature = expected + stiffness, curvature + stiffness
         return deviance, Derivatives(score, expected, curvature)
+
+
+@kernel
+def _repulsion(gaps: Array, limits: Array, strength: float, reach: float) -> Array:
+    """Each row's strength s and nearness n, and the score and information of the barrier −s log(1 + n).
+
+    A row whose deviance is infinite in the limit keeps off the edge by itself.
+    """
+    terms = np.empty((4, len(gaps)))
+    for i in range(len(gaps)):
+        own = strength if limits[i] < np.inf else 0.0
+        near, far = 1 / abs(gaps[i]), 1 / (abs(gaps[i]) + reach)
+        push = own * reach * near * far
+        terms[0, i], terms[1, i] = own, reach * near
+        terms[2, i], terms[3, i] = math.copysign(push, gaps[i]), push * (near + far)
+    return terms
 
 
 class _Pinned(NamedTuple):

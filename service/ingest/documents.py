@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 
@@ -32,6 +32,7 @@ PLAIN_TYPES: dict[Kind, set[type]] = {
     "date": set(),
 }
 BATCH_ROWS = 2**17
+CACHED_ROWS = 512  # So many stay in the processor's cache while each column is taken from them.
 
 
 def inline_columns(columns: Json | None, rows: Json | None, limits: FileLimits) -> Columns:
@@ -110,7 +111,12 @@ def _transpose(rows: list[dict[str, Any]], limits: FileLimits) -> Columns:
     limits.check("document_cells", len(names) * len(rows), "cells in the table")
     if rows and not names:
         return {"": [None] * len(rows)}  # Rows with no values, which is all that a model with no inputs needs.
-    return {name: [row.get(name) for row in rows] for name in names}
+    columns: Columns = {name: [] for name in names}
+    for start in range(0, len(rows), CACHED_ROWS):
+        some = rows[start : start + CACHED_ROWS]
+        for name, values in columns.items():
+            values += map(dict.get, some, repeat(name))
+    return columns
 
 
 def _rectangular(columns: Columns, limits: FileLimits) -> Columns:

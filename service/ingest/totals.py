@@ -1,5 +1,6 @@
 """A row of totals under a table would pass for one huge observation."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 
@@ -48,7 +49,8 @@ def refuse_totals(last: pa.RecordBatch, n_rows: int, batches: Callable[[], Itera
 
 def _could_be_sum(column: pa.Array, value: float) -> bool:
     """A sum of positive numbers exceeds them all, which spares nearly every table a further pass."""
-    return bool(np.isfinite(value)) and abs(value) > (pc.max(pc.abs(column[-256:-1])).as_py() or 0)
+    above = column[-256:-1].to_numpy(zero_copy_only=False)
+    return math.isfinite(value) and not (np.abs(above) >= abs(value)).any()
 
 
 def _occurrences(label: str, index: int, batches: Iterator[pa.RecordBatch]) -> int:

@@ -174,7 +174,10 @@ class Datasets:
         schema = reading.schema
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
         options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
-        with pq.ParquetWriter(path, schema, use_dictionary=coded, **options) as writer:
+        with (
+            pa.OSFile(str(path), "wb") as file,
+            pq.ParquetWriter(file, schema, use_dictionary=coded, **options) as writer,
+        ):
             for group in _row_groups(reading.batches(), min(ROW_GROUP, max(1024, GROUP_CELLS // len(schema)))):
                 check()
                 self._vault.require_room(group.nbytes)
