@@ -106,23 +106,21 @@ class _Pieces(NamedTuple):
 
     pieces: list[Column]
     starts: list[int]
+    nbytes: int
 
     @staticmethod
     def of(array: pa.ChunkedArray) -> "Column | _Pieces":
         if arrow_kind(array.type) == "text" or not 1 < array.num_chunks <= len(array) // _PIECE_ROWS:
             return from_arrow(array)
-        return _Pieces(list(map(from_arrow, array.chunks)), list(accumulate(map(len, array.chunks), initial=0)))
+        pieces, starts = list(map(from_arrow, array.chunks)), list(accumulate(map(len, array.chunks), initial=0))
+        return _Pieces(pieces, starts, sum(piece.nbytes for piece in pieces))
 
     @property
     def kind(self) -> Kind:
         return self.pieces[0].kind
 
-    @property
-    def nbytes(self) -> int:
-        return sum(piece.nbytes for piece in self.pieces)
-
     def inspected(self) -> "_Pieces":
-        return _Pieces([piece.inspected() for piece in self.pieces], self.starts)
+        return self._replace(pieces=[piece.inspected() for piece in self.pieces])
 
     def take(self, rows: slice) -> Column:
         parts = []

@@ -34,13 +34,17 @@ class _Values(NamedTuple):
 @sweep
 def _three_values(y: Array) -> tuple[float, float, float]:
     """The first distinct ones, with repeats if there are fewer."""
-    first = second = y[0]
+    first = second = third = y[0]
     for value in y:
-        if (value != first) & (value != second):  # One branch, which is seldom taken.
-            if second != first:
-                return first, second, value
-            second = value
-    return first, second, second
+        if (second := value) != first:
+            break
+    others = 0
+    for i in range(len(y)):  # Counting has no branch, and so is quicker than a search that finds nothing.
+        others += (y[i] != first) & (y[i] != second)
+    for value in y if others else y[:0]:
+        if (third := value) != first and value != second:
+            break
+    return first, second, third
 
 
 def learn_event(scopes: Shards[Scope], plan: Plan, kind: str) -> Level | None:
