@@ -1,10 +1,11 @@
 """Request bodies, read within their limits."""
 
+import asyncio
 import io
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from starlette.concurrency import run_in_threadpool
@@ -48,38 +49,47 @@ class FileBodies:
         length = int(request.headers.get("content-length", 0))
         granted = length if SPOOL_BYTES < length <= self._room else 0
         self._room -= granted
-        try:
-            with self._vault.spool() as path:
-                try:
-                    yield await self._gather(request, path, granted or SPOOL_BYTES)
-                finally:
-                    if path.exists():
-                        await run_in_threadpool(path.unlink, missing_ok=True)  # Slow for a large file.
-        finally:
-            self._room += granted
+        with self._vault.spool() as path:
+            try:
+                yield await self._gather(request, path, granted or SPOOL_BYTES)
+            finally:
+                self._room += granted
+                _discard(path)
 
     async def _gather(self, request: Request, path: Path, most_held: int) -> bytes | Path:
         held = io.BytesIO()  # Filled while the caller is still sending, and handed over without a copy.
-        received = written = 0
-
-        def spill() -> None:
-            nonlocal written
-            self._vault.require_room(received - written)
-            with path.open("ab") as file:
-                if file.tell() != written:  # Another worker took this one for dead, and swept the start away.
-                    raise ServiceError("unavailable", "The upload was interrupted, and nothing was stored. Try again.")
-                file.write(held.getbuffer()[: received - written])
-            held.seek(0)
-            written = received
-
-        async for chunk in chunks(request, self._limit, "max_upload_bytes"):
-            received += held.write(chunk)
-            if received - written > most_held:
-                await run_in_threadpool(spill)
-        if not written:
+        spilling: asyncio.Future[None] | None = None
+        spilled = 0
+        try:
+            async for chunk in chunks(request, self._limit, "max_upload_bytes"):
+                held.write(chunk)
+                if held.tell() > most_held:  # One part is written while the next arrives.
+                    if spilling:
+                        await spilling
+                    spilling = asyncio.ensure_future(run_in_threadpool(self._append, path, spilled, held.getvalue()))
+                    spilled, held = spilled + held.tell(), io.BytesIO()
+        finally:
+            if spilling:
+                await spilling
+        if not spilled:
             return held.getvalue()
-        await run_in_threadpool(spill)
+        await run_in_threadpool(self._append, path, spilled, held.getvalue())
         return path
+
+    def _append(self, path: Path, start: int, content: bytes) -> None:
+        self._vault.require_room(len(content))
+        with path.open("ab") as file:
+            if file.tell() != start:  # Another worker took this one for dead, and swept the start away.
+                raise ServiceError("unavailable", "The upload was interrupted, and nothing was stored. Try again.")
+            file.write(content)
+
+
+def _discard(path: Path) -> None:
+    """The name goes at once. Freeing a large file's space is slow, and waits for its last descriptor to close."""
+    with suppress(FileNotFoundError):
+        file = path.open("rb")
+        path.unlink(missing_ok=True)
+        asyncio.get_running_loop().run_in_executor(None, file.close)
 
 
 def _too_large(limit: int, setting: str) -> GlmError:

@@ -33,3 +33,13 @@ def in_order(
             yield started.popleft()()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+def meanwhile(work: Callable[[], U], is_long: bool) -> Callable[[], U]:
+    """What gives the work's result. Long work starts now, in a thread; short work is done when it is asked for."""
+    if not is_long:
+        return work
+    thread = ThreadPoolExecutor(1, "meanwhile")
+    future = thread.submit(work)
+    thread.shutdown(wait=False)
+    return future.result

@@ -8,6 +8,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from time import time
@@ -23,6 +24,7 @@ from service.store.catalogue import Catalogue, Record
 from service.store.files import Files, reaching
 from service.store.lease import Lease, require_alive
 from service.store.tables import BY_ID, FILE_HOLDERS, datasets, models
+from service.threads import meanwhile
 
 CURES = {"datasets": "Upload it again", "models": "Fit or import it again", "jobs": "Submit it again"}
 _INSERT = {table: insert(table).returning(table) for table in (datasets, models)}
@@ -53,10 +55,12 @@ class Vault:
         """Stores a spooled file, and opens the transaction that must record it with the columns given."""
         self.require_room()
         with self._reserved_name(stem) as name:
-            with pa.OSFile(str(source)) as file:
-                columns = {"file": name, "size": file.size(), "checksum": _checksum(file)}
             try:
-                self.files.put(name, source)
+                with pa.OSFile(str(source)) as file:
+                    size = file.size()
+                    checksum = meanwhile(partial(_checksum, file), is_long=size > 4 * MIB)
+                    self.files.put(name, source)
+                    columns = {"file": name, "size": size, "checksum": checksum()}
                 with self._catalogue.write(invalidates=invalidates) as connection:
                     require_alive(connection, _writer(name))
                     self._require_quota(connection, columns["size"])
