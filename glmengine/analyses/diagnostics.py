@@ -64,7 +64,7 @@ class Diagnostics(Struct, frozen=True):
 def diagnose(model: Model, table: Table, runtime: Runtime = DEFAULT_RUNTIME) -> Diagnostics:
     with runtime.start(table) as run:
         blocks = training_blocks(run, model)
-        unscaled = unscaled_covariance(run, model, blocks)
+        unscaled = unscaled_covariance(run, model, blocks, for_leverage=True)
         sums = _Sums(*blocks.reduce(lambda block: _sums(model, block)))
         return Diagnostics(
             _overdispersion(model, sums),

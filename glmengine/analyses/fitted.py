@@ -22,6 +22,7 @@ from glmengine.numerics import Array, Values, finite_or_none, kernel
 from glmengine.runtime import Run
 from glmengine.solvers.maximise import maximise
 from glmengine.solvers.problem import Problem
+from glmengine.solvers.start import from_coefficients, regress
 from glmengine.spec import make_plan
 
 
@@ -65,14 +66,19 @@ def unit_derivatives(likelihood: Likelihood, y: Array, eta: Array) -> Derivative
     return Derivatives(score, expected, expected)
 
 
-def unscaled_covariance(run: Run, model: Model, blocks: Shards[Block]) -> Covariance | None:
+def unscaled_covariance(run: Run, model: Model, blocks: Shards[Block], for_leverage: bool = False) -> Covariance | None:
     """(XᵀWX)⁻¹, whatever the covariance that the model reports. A penalised fit has none that means anything."""
     if model.spec.penalty:
         return None
-    if model.spec.covariance == "model" and model.covariance and model.statistics.dispersion:
+    # A fit's information is from before its last, tiny step. 1 − leverage can be tinier.
+    afresh = for_leverage and model.spec.method == "ml" and not model.likelihood.edges
+    if model.spec.covariance == "model" and model.covariance and model.statistics.dispersion and not afresh:
         return model.covariance.scaled(1 / model.statistics.dispersion)
     problem = Problem.of(run, blocks, model.design, model.likelihood)
-    return inverse_information(maximise(problem, None if model.divergence else model.beta))
+    point = maximise(problem, None if model.divergence else model.beta)
+    if afresh:
+        point = point._replace(factor=regress(point.problem, from_coefficients(model.beta)).factorise() or point.factor)
+    return inverse_information(point)
 
 
 def population_weights(model: Model, block: Block) -> Values:

@@ -116,7 +116,7 @@ def residuals(
         raise GlmError("invalid_request", "offset and limit cannot be negative.")
     with runtime.start(table) as run:
         blocks = training_blocks(run, model)
-        unscaled = unscaled_covariance(run, model, blocks)
+        unscaled = unscaled_covariance(run, model, blocks, for_leverage=True)
         starts, sizes = zip(*blocks.reduce(lambda b: [(b.frame.partition.start, b.frame.n_rows)]), strict=True)
         before = dict(zip(starts, (np.cumsum(sizes) - sizes).tolist(), strict=True))
         stop = np.inf if limit is None else offset + limit

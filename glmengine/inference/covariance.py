@@ -8,6 +8,7 @@ from glmengine.design.matrix import CrossProducts
 from glmengine.errors import GlmError
 from glmengine.numerics import Array, scaled
 from glmengine.solvers.cholesky import select
+from glmengine.solvers.maximise import at_estimates
 from glmengine.solvers.problem import Point
 
 _LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -22,6 +23,7 @@ def inverse_information(point: Point) -> Covariance:
 def sandwich(point: Point, kind: str, df_residual: float) -> Covariance:
     """HC0 to HC3, as R's `sandwich::vcovHC`."""
     problem, power = point.problem, _LEVERAGE_POWER[kind]
+    point = at_estimates(point) if power else point
     basis, likelihood = problem.basis, problem.likelihood
     diagonal, root = point.factor.inverse()
     beta, bread = basis.spread(point.gamma), (basis.spread(diagonal), basis.spread(root), np.ones(root.shape[1]))

@@ -57,6 +57,12 @@ def refit(point: Point, problem: Problem) -> Point:
     return _ascend(first_point(problem, regress(problem, from_response(problem))))
 
 
+def at_estimates(point: Point) -> Point:
+    """With the information from after the last step. The change is tiny, but 1 − leverage can be tinier."""
+    likelihood = point.problem.likelihood
+    return point if likelihood.edges else visit(point.problem, likelihood, point.gamma, observed=False) or point
+
+
 def _of_full_rank(problem: Problem, guess: Guess, may_sample: bool) -> tuple[Problem, Information, Factor | None]:
     """The problem without its dependent columns, the equations for its start, and their factor if it is at hand."""
     if may_sample and problem.totals.n_rows > max(_MANY_ROWS, 2500 * problem.basis.size):

@@ -223,3 +223,23 @@ def test_a_start_from_a_sample_that_missed_an_outlier(family, outlier):
         mu = glmengine.fit(formula, frame, family=family, link="log").predict(frame)["mean"]
         score = (frame.y - mu) / (mu if family == "gamma" else 1)
         assert_allclose([score.sum(), score @ frame.x], 0, atol=1e-8 * np.abs(score * frame.x).sum())
+
+
+@pytest.mark.parametrize("seed", range(6))
+@mp.workdps(40)
+def test_a_row_whose_leverage_is_nearly_one(seed, fit):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": [*rng.normal(size=19), 3000], "y": rng.gamma(3, size=20)})
+    result = fit("y ~ x", frame, family="inverse_gaussian", link="log")
+    x, beta = mp.matrix([[1, value] for value in frame.x]), mp.matrix(result.estimates.tolist())
+    for _ in range(150):  # Fisher scoring, with working weights of 1/μ.
+        mu = [mp.exp(eta) for eta in x * beta]
+        scores = [(y - m) / m**2 for y, m in zip(frame.y, mu, strict=True)]
+        influence = (x.T * mp.diag([1 / m for m in mu]) * x) ** -1 * x.T
+        beta += influence * mp.matrix(scores)
+    slack = np.array([1 - (x[i, :] * influence[:, i])[0] / mu[i] for i in range(20)], float)
+    errors = np.linalg.norm(np.array(influence.tolist(), float) * np.array(scores, float) / slack, axis=1)
+    assert slack[-1] < 1e-5
+    assert_allclose(1 - result.residuals().leverage, slack, rtol=1e-6)
+    robust = fit("y ~ x", frame, family="inverse_gaussian", link="log", covariance="HC3")
+    assert_allclose(robust.std_errors, errors, rtol=1e-6)

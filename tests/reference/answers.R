@@ -1,6 +1,17 @@
 # R's answer to each problem in a JSON file, iterated to the fixed point: Rscript answers.R PROBLEMS ANSWERS
 suppressMessages({library(jsonlite); library(splines); library(sandwich)})
 
+# Beside an outlier, vcovHC's products of matrices lose digits. Where it agrees this far, the same from QR has them all.
+robust_errors <- function(fit, kind) {
+  errors <- sqrt(diag(vcovHC(fit, kind)))
+  kept <- seq_len(fit$rank)
+  influence <- backsolve(qr.R(fit$qr)[kept, kept, drop = FALSE], t(qr.Q(fit$qr)[, kept, drop = FALSE]))
+  scale <- switch(kind, HC0 = 1, HC1 = nobs(fit) / fit$df.residual, (1 - hatvalues(fit))^-(if (kind == "HC2") 1 else 2))
+  refined <- sqrt(drop(influence^2 %*% (fit$weights * fit$residuals^2 * scale)))
+  agree <- which(abs(refined / errors - 1) < 1e-4)
+  replace(errors, agree, refined[agree])
+}
+
 link_of <- function(name, options) {
   custom <- function(linkfun, linkinv, mu.eta, valideta = function(eta) TRUE)
     structure(list(linkfun = linkfun, linkinv = linkinv, mu.eta = mu.eta, valideta = valideta, name = name),
@@ -67,7 +78,7 @@ answer <- function(problem) {
   dispersion <- if (fixed) 1 else sum(residuals(fit, "pearson")^2) / fit$df.residual
   errors <- sqrt(diag(summary(fit, dispersion = dispersion)$cov.scaled))
   robust <- if (is.null(options$sampling_weights)) options$covariance else "HC0"
-  if (!is.null(robust)) errors <- sqrt(diag(vcovHC(fit, robust)))
+  if (!is.null(robust)) errors <- robust_errors(fit, robust)
   if (all(data$.offset == 0) && attr(terms(fit), "intercept")) fit$null.deviance <- sum(family(fit)$dev.resids(
     fit$y, rep(weighted.mean(fit$y, fit$prior.weights), nrow(data)), fit$prior.weights))
   first <- !duplicated(sub("\\..*", "", rownames(data)))

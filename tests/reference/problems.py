@@ -1,4 +1,4 @@
-"""Seeded random problems: every family and link, many formulas, weights, and tiny or badly scaled data."""
+"""Seeded random problems: every family and link, many formulas, weights, outliers, and tiny or badly scaled data."""
 
 import numpy as np
 
@@ -48,6 +48,10 @@ def random_problem(seed):
     if kind != "sampling_weights" and rng.random() < 0.15:
         options["covariance"] = str(rng.choice(["HC0", "HC1", "HC2", "HC3"]))
     formula = f"{response} ~ {rng.choice(RIGHT_SIDES)}"
+    if rng.random() < 0.25:  # An outlier, whose response does not follow it.
+        values = columns[rng.choice(["x", "z"])]
+        values[rng.integers(n)] = values.mean() + values.std() * rng.choice([-1, 1]) * rng.choice([10, 100, 1e4])
+        columns["twice"] = 2 * z
     return {
         "seed": seed,
         "formula": formula,
