@@ -53,7 +53,7 @@ class Statistics(Struct, frozen=True):
 
 
 class Ratio(Struct, frozen=True):
-    """exp(coefficient). For the intercept it is the baseline, not a ratio, and the label says so."""
+    """exp(coefficient), under a logit or log link. For the intercept it is the baseline, and the label says so."""
 
     label: str
     estimate: float | None
@@ -66,6 +66,7 @@ class Coefficient(Struct, frozen=True):
     term: str
     status: Literal["estimated", "aliased", "infinite"]
     direction: int | None = None
+    """For an infinite estimate: 1 or −1, or null if either would do."""
     estimate: float | None = None
     std_error: float | None = None
     statistic: float | None = None

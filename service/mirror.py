@@ -48,8 +48,8 @@ def reply_of(result: type[Struct]) -> type[Reply]:
 def _mirrored(kind: Any) -> Any:
     if kind in _KNOWN:
         return _KNOWN[kind]
-    if get_origin(kind) is list:
-        return list[_mirrored(*get_args(kind))]  # type: ignore[misc]
+    if get_origin(kind) in (list, tuple):
+        return list[_mirrored(get_args(kind)[0])]  # type: ignore[misc]
     if get_origin(kind) in (Union, UnionType):
         return reduce(or_, map(_mirrored, get_args(kind)))
     return reply_of(kind) if isinstance(kind, type) and issubclass(kind, Struct) else kind

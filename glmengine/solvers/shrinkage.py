@@ -25,22 +25,26 @@ class PathStep(Struct, frozen=True):
     """Not counting the intercept."""
     deviance: float
     cv_deviance: float | None
-    """The held-out deviance for each unit of weight. None if some held-out row has no valid mean."""
+    """The held-out deviance for each unit of weight. Null if some held-out row has no valid mean."""
     cv_std_error: float | None
     estimates: tuple[float, ...] | None
+    """In the order of the coefficients, for a model with no more than 200."""
 
 
 class Shrinkage(Struct, frozen=True):
     """What a penalty did. The last three are there only if the strength was cross-validated."""
 
     strength: float
+    """The one that was given or chosen."""
     n_nonzero: int
+    """Not counting the intercept."""
     effective_df: float
     strength_min: float | None = None
     """The strength with the least held-out deviance."""
     strength_one_se: float | None = None
     """The strongest that is within one standard error of that."""
     path: tuple[PathStep, ...] = ()
+    """From strong to weak."""
 
 
 class _Path(NamedTuple):

@@ -7,11 +7,13 @@ import msgspec
 from fastapi import Query, Request, Response
 from pydantic import Field
 
-from glmengine import Kind, Model
+from glmengine import Coefficient, Kind, Model
+from glmengine.solvers.shrinkage import Shrinkage
 from service import metrics
 from service.dependencies import AppServices, ModelReference, PathModel, Services
 from service.fit_request import FitFields, FitRequest
 from service.ingest import Note
+from service.mirror import reply_of
 from service.operations import json_response, operation
 from service.parsing import Unparsed
 from service.problems import problems
@@ -21,55 +23,6 @@ from service.store import StoredModel
 from service.work import INLINE_GROWTH, Work
 
 router = api_router("Models")
-
-
-class Ratio(Reply):
-    """The exponential of a coefficient, under a logit or log link."""
-
-    label: str
-    estimate: float | None
-    lower: float | None
-    upper: float | None
-
-
-class Coefficient(Reply):
-    name: str
-    term: str
-    status: Literal["estimated", "aliased", "infinite"]
-    direction: int | None
-    """For an infinite estimate: 1 or −1, or null if either would do."""
-    estimate: float | None
-    std_error: float | None
-    statistic: float | None
-    p_value: float | None
-    lower: float | None
-    upper: float | None
-    ratio: Ratio | None
-
-
-class PathStep(Reply):
-    strength: float
-    n_nonzero: int
-    deviance: float
-    cv_deviance: float | None
-    """The held-out deviance for each unit of weight."""
-    cv_std_error: float | None
-    estimates: list[float] | None
-    """In the order of `coefficients`, for a model with no more than 200."""
-
-
-class Shrinkage(Reply):
-    strength: float
-    """The one that was given or chosen."""
-    n_nonzero: int
-    """Not counting the intercept."""
-    effective_df: float
-    strength_min: float | None
-    """If cross-validated: the strength with the least held-out deviance."""
-    strength_one_se: float | None
-    """The strongest within one standard error of that."""
-    path: list[PathStep]
-    """From strong to weak. Empty if the strength was given."""
 
 
 class InputColumn(Reply):
@@ -89,7 +42,7 @@ class FittedModel(Reply):
     """The request in its normal form, with defaults filled in."""
     inputs: list[InputColumn]
     """The columns that prediction needs."""
-    coefficients: list[Coefficient]
+    coefficients: list[reply_of(Coefficient)]  # type: ignore[valid-type]
     n_obs: int
     """Rows of positive weight, or the sum of the frequency weights."""
     n_dropped: int
@@ -108,7 +61,7 @@ class FittedModel(Reply):
     """For a two-valued response: the value whose probability is modelled."""
     n_clusters: int | None
     """With clustered covariance. Tests are on one fewer degrees of freedom."""
-    shrinkage: Shrinkage | None
+    shrinkage: reply_of(Shrinkage) | None  # type: ignore[valid-type]
     """With a penalty."""
     iterations: int
     warnings: list[Notice]
