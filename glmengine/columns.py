@@ -139,7 +139,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
 
 def from_pandas(values: NDArray[Any] | pd.api.extensions.ExtensionArray, name: str) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return Column("boolean" if values.dtype.kind == "b" else "number", values, is_sound=values.dtype.kind != "f")
+        return Column("boolean" if values.dtype.kind == "b" else "number", values)
     if isinstance(values, pd.Categorical):
         levels = [level if isinstance(level, Level) else str(level) for level in labels(values.categories)]
         return Column("text", values.codes, Levels(levels, declared=True))

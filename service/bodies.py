@@ -86,7 +86,7 @@ class FileBodies:
 
 def _discard(path: Path) -> None:
     """The name goes at once. Freeing a large file's space is slow, and waits for its last descriptor to close."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):  # Most bodies have no file.
         file = path.open("rb")
         path.unlink(missing_ok=True)
         asyncio.get_running_loop().run_in_executor(None, file.close)

@@ -40,16 +40,15 @@ class Calls:
         metrics.CALLS.inc()
         watcher = asyncio.create_task(_cancel_on_hangup(request, work))
         thread = self._idle.pop() if self._idle else ThreadPoolExecutor(1, "call")
-        outcome = thread.submit(copy_context().run, perform)
         try:
-            return await asyncio.wrap_future(outcome)
+            return await asyncio.wrap_future(thread.submit(copy_context().run, perform))
         except asyncio.CancelledError:
             raise ServiceError("unavailable", "The service stopped before this was done. Send it again.") from None
         finally:
             work.cancelled = True
             watcher.cancel()
             # A thread's heap stays as large as the largest table it has read, so it is reused only after light work.
-            if outcome.done() and work.most_reserved < LARGE_BYTES and len(self._idle) < IDLE_THREADS:
+            if work.has_ended and work.most_reserved < LARGE_BYTES and len(self._idle) < IDLE_THREADS:
                 self._idle.append(thread)
             else:
                 thread.shutdown(wait=False)

@@ -49,7 +49,7 @@ class Work:
         """For work that gives a value for every row, which would cost more to send than to compute."""
         self.runtime = self.local_runtime._replace(executor=shop.cluster or shop.runtime.executor)
         self.progress: Progress | None = None
-        self.cancelled = False
+        self.cancelled = self.has_ended = False
         self._access, self._patience = access, patience
         self._seconds, self._deadline = seconds, monotonic() + seconds
         self._reserved = self.most_reserved = 0
@@ -60,6 +60,7 @@ class Work:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.reserve(0)
+        self.has_ended = True
         if isinstance(error, Unreachable):
             raise ServiceError("unavailable", f"{error} Try again shortly.") from error
         if isinstance(error, FileChanged | FileDamaged):

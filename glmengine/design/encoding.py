@@ -239,10 +239,9 @@ class Design:
         cell, stride = None, 1
         for index, coding in shape.factors:
             size = self.encoding.variables[index].size(coding)
-            first, skipped = start if cell is None else 0, coding == "treatment"
-            places = np.arange(first - stride * skipped, first + stride * size, stride).astype(np.uint32)
-            if skipped:
-                places[0] = first + shape.cells
+            first = start if cell is None else 0
+            reference = [first + shape.cells] if coding == "treatment" else []
+            places = np.array([*reference, *range(first, first + stride * size, stride)], np.uint32)
             if cell is None:
                 cell = data[index].look_up(places)
             else:

@@ -13,7 +13,7 @@ from glmengine.families import Response
 from glmengine.formula.evaluate import Scope, level_key
 from glmengine.formula.functions import columns_of
 from glmengine.formula.syntax import Name, spell
-from glmengine.numerics import Array, Mask, Values, sweep
+from glmengine.numerics import Array, Mask, Values, kernel, sweep
 from glmengine.spec import WEIGHT_FIELDS, Plan
 
 
@@ -31,20 +31,23 @@ class _Values(NamedTuple):
         return _Values(frozenset(values[:2] + values[-1:]))
 
 
+@kernel
+def _first_other(y: Array, one: float, other: float) -> float:
+    for i in range(len(y)):
+        if y[i] != one and y[i] != other:
+            return float(y[i])
+    return one
+
+
 @sweep
 def _three_values(y: Array) -> tuple[float, float, float]:
     """The first distinct ones, with repeats if there are fewer."""
-    first = second = third = y[0]
-    for value in y:
-        if (second := value) != first:
-            break
+    first = y[0]
+    second = _first_other(y, first, first)
     others = 0
     for i in range(len(y)):  # Counting has no branch, and so is quicker than a search that finds nothing.
         others += (y[i] != first) & (y[i] != second)
-    for value in y if others else y[:0]:
-        if (third := value) != first and value != second:
-            break
-    return first, second, third
+    return first, second, _first_other(y, first, second) if others else second
 
 
 def learn_event(scopes: Shards[Scope], plan: Plan, kind: str) -> Level | None:

@@ -30,6 +30,8 @@ class Cells:
     notes: list[Note] = field(default_factory=list)
     size: int = 0
     """A guess at the table's bytes, to tell early that it is too large to keep."""
+    pinned_bytes: int = 0
+    """Memory that the columns may keep in use beyond their own, by being views of the file."""
 
 
 def gathered(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:
@@ -37,14 +39,20 @@ def gathered(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.R
     waiting: list[pa.RecordBatch] = []
     n_rows = size = 0
     for batch in batches:
-        n_rows, size = n_rows + batch.num_rows, size + (own_size := batch.get_total_buffer_size())
-        if waiting and (n_rows > most_rows or size > BATCH_BYTES or batch.schema != waiting[0].schema):
-            yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-            waiting, n_rows, size = [], batch.num_rows, own_size
+        own_size = batch.get_total_buffer_size()
+        fits = n_rows + batch.num_rows <= most_rows and size + own_size <= BATCH_BYTES
+        if waiting and not (fits and batch.schema == waiting[0].schema):
+            yield _joined(waiting)
+            waiting, n_rows, size = [], 0, 0
         if batch.num_rows:
             waiting.append(batch)
+            n_rows, size = n_rows + batch.num_rows, size + own_size
     if waiting:
-        yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+        yield _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.concat_batches(batches) if len(batches) > 1 else batches[0]
 
 
 def mask(flags: pa.Array) -> Mask:

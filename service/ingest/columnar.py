@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ def arrow_cells(source: Source, limits: FileLimits) -> Cells:
         schema = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source.open_arrow()).schema
         limits.check("columns", len(schema), "columns")
         check_sizes(source, is_file, len(schema), limits)
-    return _cells("Arrow", schema, batches, source.size)
+    return replace(_cells("Arrow", schema, batches, source.size), pinned_bytes=source.size)
 
 
 @contextmanager
@@ -94,27 +95,29 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
     def batches(positions: list[int]) -> Iterator[list[pa.Array]]:
         step, chosen = _batch_rows(schema), [usable[position] for position in positions]
         with _readable(format):
-            for batch in gathered((_checked(batch.select(chosen)) for batch in read()), min(step, JOINED_ROWS)):
-                for start in range(0, batch.num_rows, step):
-                    part = batch.slice(start, step)
-                    yield [_simplify(names[at], column) for at, column in zip(chosen, part.columns, strict=True)]
+            parts = (part for batch in read() for part in _checked_parts(batch.select(chosen), step))
+            for batch in gathered(parts, min(step, JOINED_ROWS)):
+                yield [_simplify(names[at], column) for at, column in zip(chosen, batch.columns, strict=True)]
 
     return Cells([names[position] for position in usable], batches, "typed", notes=notes, size=size)
 
 
-def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _checked_parts(batch: pa.RecordBatch, most_rows: int) -> Iterator[pa.RecordBatch]:
     batch.validate()
-    return pa.RecordBatch.from_arrays(list(map(_checked_column, batch.columns)), batch.schema.names)
+    for start in range(0, batch.num_rows, most_rows):
+        yield pa.RecordBatch.from_arrays(list(map(_checked, batch.slice(start, most_rows).columns)), batch.schema.names)
 
 
-def _checked_column(column: pa.Array) -> pa.Array:
+def _checked(column: pa.Array) -> pa.Array:
+    """A sound column that Arrow can join to others. A dictionary must then be of text, with no null and wide codes."""
     if not pa.types.is_dictionary(column.type):
         column.validate(full=True)
         return column
-    codes, words = _checked_column(column.indices), _checked_column(column.dictionary)
-    # Arrow joins dictionaries only if their codes have room for all the words, and no word is null.
-    column = pa.DictionaryArray.from_arrays(codes.cast(pa.int32()), words, safe=True)
-    return recode(column, words) if words.null_count else column
+    codes, values = _checked(column.indices).cast(pa.int32()), _checked(column.dictionary)
+    if not _is_text(values.type):
+        return values.take(codes)
+    text = pa.DictionaryArray.from_arrays(codes, values.cast(pa.string()), safe=True)
+    return recode(text, text.dictionary) if values.null_count else text
 
 
 def _is_text(type: pa.DataType) -> bool:
@@ -133,13 +136,10 @@ def _simplify(name: str, column: pa.Array) -> pa.Array:
     """The column as float64, int64, bool, timestamp or dictionary-encoded text."""
     type, kinds = column.type, pa.types
     if kinds.is_dictionary(type):
-        if _is_text(type.value_type):
-            words = column.dictionary.cast(pa.string())
-            if len(words) > len(column):  # One long dictionary may serve many batches.
-                used = column.indices.dictionary_encode()
-                return pa.DictionaryArray.from_arrays(used.indices, words.take(used.dictionary), safe=False)
-            return pa.DictionaryArray.from_arrays(column.indices, words, safe=False)
-        return _simplify(name, column.dictionary_decode())
+        if len(column.dictionary) <= len(column):
+            return column
+        used = column.indices.dictionary_encode()  # One long dictionary may serve many batches.
+        return pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary), safe=False)
     if _is_text(type) or kinds.is_time(type):
         return (column if _is_text(type) else column.cast(pa.string())).dictionary_encode().cast(TEXT)
     if kinds.is_date(type) or kinds.is_timestamp(type):

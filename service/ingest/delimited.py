@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
 from glmengine.errors import GlmError, quoted
 from service.ingest import layout
@@ -161,7 +160,10 @@ class DelimitedFile:
         )
         quotes_checked = self.regular
         for batch in gathered(reader, min(BATCH_ROWS, BATCH_CELLS // len(keys))):
-            controls = [_controls(column) for column in batch.columns if not _is_printable_ascii(column)]
+            unusual = [column for column in batch.columns if not _is_printable_ascii(column)]
+            for column in unusual:
+                column.validate(full=True)  # As UTF-8.
+            controls = [content[content <= RETURN] for _, content in map(text_bytes, unusual)]
             if any((found == 0).any() for found in controls):
                 raise _null_bytes()
             if not quotes_checked and any((found != TAB).any() for found in controls):
@@ -276,13 +278,6 @@ def _lines(source: Source) -> Generator[str, None, None]:
 
 def _is_printable_ascii(column: pa.Array) -> bool:
     return bool(text_bytes(column)[1].view(np.int8).min(initial=127) > RETURN)  # Other bytes are negative.
-
-
-def _controls(column: pa.Array) -> NDArray[np.uint8]:
-    """The control characters in a column, which must be UTF-8."""
-    column.validate(full=True)
-    content = text_bytes(column)[1]
-    return content[content <= RETURN]
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

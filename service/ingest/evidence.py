@@ -103,7 +103,10 @@ class Drafter:
 
     def _words(self, cells: pa.DictionaryArray) -> pa.DictionaryArray:
         words = cells.dictionary
-        if text_bytes(words)[1].max(initial=0) > 127:  # Words that look the same must be one level.
+        content = text_bytes(words)[1]
+        if content.min(initial=255) <= ord("\r"):  # Line ends vary by system, and Arrow can drop half of a quoted CRLF.
+            words = pc.replace_substring_regex(words, r"[\r\n]+", "\n")
+        if content.max(initial=0) > 127:  # Words that look the same must be one level.
             words = pc.utf8_normalize(pc.replace_substring_regex(words, f"[{INVISIBLE}]", ""), "NFC")
         words = pc.utf8_trim_whitespace(words)
         return recode(cells, without(words, mask(pc.is_in(words, self.missing))))
@@ -160,7 +163,8 @@ def _tally_values(draft: pa.Array, decimal: str, evidence: Evidence) -> None:
 
 def is_tidy(word: str) -> bool:
     """Whether drafting leaves the word as it is."""
-    return word == word.strip() and (word.isascii() or (is_normalized("NFC", word) and set(INVISIBLE).isdisjoint(word)))
+    is_plain = word.isascii() or (is_normalized("NFC", word) and set(INVISIBLE).isdisjoint(word))
+    return is_plain and word == word.strip() and "\r" not in word and "\n\n" not in word
 
 
 def recode(cells: pa.DictionaryArray, words: pa.Array) -> pa.DictionaryArray:

@@ -35,7 +35,10 @@ GRAMMARS = {
 def plain_numbers(strings: pa.Array, decimal: str, missing: pa.Array) -> pa.Array | None:
     """The values, if every cell is missing or a bare number, neither led by zeros nor too long to be exact."""
     starts, content = text_bytes(strings)
-    if not len(content) or (LETTERS[content[0]] and starts[1] and strings[0].is_valid and strings[0] not in missing):
+    if not len(content):
+        return None
+    opens_with_letter = starts[1] > 0 and LETTERS[content[0]]
+    if opens_with_letter and strings[0].is_valid and strings[0] not in missing:  # Spares a column of words the rest.
         return None
     firsts, lengths = starts[:-1].astype(np.intp), starts[1:] - starts[:-1]
     first, second = content.take(firsts, mode="clip"), content.take(firsts + 1, mode="clip")

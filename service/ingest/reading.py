@@ -46,7 +46,7 @@ class Reading:
         na_codes: Collection[str] = (),
     ) -> None:
         limits.check("columns", len(cells.names), "columns")
-        self._cells, self._limits = cells, limits
+        self._cells, self._limits, self.pinned_bytes = cells, limits, cells.pinned_bytes
         self._drafts: list[list[pa.Array]] | None = None
         self._last: list[pa.Array] = []
         names, renamings = distinct_names(cells.names, options)

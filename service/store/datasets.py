@@ -42,7 +42,8 @@ class Datasets:
 
     def add(self, reading: Reading, check: Callable[[], None]) -> Record:
         """Stores a table unless it is there already. Sending it again repairs a damaged file."""
-        table, notes = reading.table() if reading.in_memory else None, msgspec.to_builtins(reading.notes)
+        table = reading.table() if reading.in_memory else None
+        notes = msgspec.to_builtins(reading.notes)
         with self._vault.spool() as path:
             # Hashing first may spare the writing. A table that is surely new is quicker hashed as it is written.
             hash_first = table is not None and not self._is_long_and_new(reading)
@@ -55,7 +56,7 @@ class Datasets:
                 row = self._vault.add(datasets, {"id": id, **values}, path, ".parquet", damaged=row)
         self.renew(row)
         if table is not None and not self.is_streamed(row) and self._hot.get(id) is None:
-            self._remember(id, table)
+            self._remember(id, table, reading.pinned_bytes)
         # Another spelling of the table may have needed a warning that the first did not.
         if new := [note for note in notes if note["warn"] and note not in row.notes]:
             with self._catalogue.write() as connection:
@@ -155,9 +156,9 @@ class Datasets:
         with self._vault.open(datasets, row) as file:
             return self._remember(row.id, pq.ParquetFile(file).read().unify_dictionaries())
 
-    def _remember(self, id: str, arrow: pa.Table) -> Table:
-        table = Table.from_arrow(arrow)
-        self._hot.put(id, table, 2 * arrow.get_total_buffer_size())  # The engine keeps its own form of a column.
+    def _remember(self, id: str, arrow: pa.Table, pinned_bytes: int = 0) -> Table:
+        table, size = Table.from_arrow(arrow), arrow.get_total_buffer_size()
+        self._hot.put(id, table, size + max(size, pinned_bytes))  # The engine may keep its own form of a column.
         return table
 
     def _is_long_and_new(self, reading: Reading) -> bool:

@@ -181,6 +181,13 @@ def test_each_arrow_batch_may_have_its_own_dictionary(words):
     assert read_file(stream_of(*columns)).table()["g"].to_pylist() == words[0] + words[1]
 
 
+@pytest.mark.parametrize("type", [pa.float16(), pa.float64(), pa.int8(), pa.decimal32(5, 0)])
+def test_dictionaries_of_numbers_keep_their_values(type):
+    dictionaries = [pa.array(own, pa.float64()).cast(type) for own in ([1, 2], [None, 4])]
+    columns = [pa.DictionaryArray.from_arrays([0, 1], dictionary) for dictionary in dictionaries]
+    assert read_file(stream_of(*columns)).table()["g"].to_pylist() == [1, 2, None, 4]
+
+
 @pytest.mark.parametrize(("code", "word"), [(1, b"a"), (-1, b"a"), (2**32, b"a"), (0, b"\xff")])
 def test_an_unsound_arrow_dictionary_is_refused(code, word):
     column = pa.DictionaryArray.from_arrays(pa.array([0, code]), pa.array([word]).view(pa.string()), safe=False)

@@ -265,6 +265,12 @@ def test_a_late_byte_that_is_not_utf8_is_refused():
         read_file(("town,n\n" + "Zürich,1\n" * MANY).encode() + b"Z\xfcrich,1\n")
 
 
+@pytest.mark.parametrize("shift", range(11))
+def test_a_line_break_in_a_cell_is_the_same_wherever_a_block_ends(shift):
+    text = f"n,note\r\n1,{'z' * (shift + 1)}\r\n" + '1,"x\r\nyy"\r\n' * 100_000
+    assert read_file(text.encode()).table()["note"][1:].cast(pa.string()).unique().to_pylist() == ["x\nyy"]
+
+
 def test_long_rows_come_in_short_batches():
     reading = read_file(("note,n\n" + f"{'a' * 100_000},1\n" * 800).encode())
     sizes = [batch.num_rows for batch in reading.batches()]

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import io
 import json
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
-from glmengine import Penalty, Spec, Statistics
+from glmengine import Penalty, Spec, Statistics, Table
 from service import fit_request
 from service.fit_request import FitFields
 from service.routes.models import FittedModel
@@ -114,6 +115,21 @@ def test_bulk_prediction_in_every_format(client, sent, wanted):
     assert found["mean"] == [approx(8.6), None, approx(0.6)]
     assert found["status"] == ["ok", "missing", "ok"]
     assert found["lower"][0] < 8.6 < found["upper"][0]
+
+
+def test_a_call_that_fails_lets_go_of_its_table_at_once(client):
+    def count_tables():
+        return sum(type(each) is Table for each in gc.get_objects())
+
+    path = f"/v1/models/{fit(client, {'columns': {'y': [1, 2, 4], 'g': list('aab')}, 'formula': 'y ~ g'})['id']}"
+    gc.collect()
+    gc.disable()
+    try:
+        before = count_tables()
+        assert refusal(client.post(f"{path}/predict/bulk", content=b"g\nnew\n")) == (422, "unknown_level")
+        until(lambda: count_tables() == before, 2)
+    finally:
+        gc.enable()
 
 
 def test_bulk_prediction_for_a_dataset(client):

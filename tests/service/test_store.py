@@ -1,5 +1,9 @@
+import gc
 import struct
+import sys
+from contextlib import closing
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,7 +12,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import delete, text, update
 
 from service.identity import dataset_id
-from service.ingest import FileLimits, read_file
+from service.ingest import FileLimits, read_file, write_table
 from service.problems import ServiceError
 from service.settings import Settings
 from service.store import Store, tables
@@ -59,6 +63,16 @@ def test_a_long_table_has_one_id_whether_it_is_new_or_known(store):
     new, same_length = add(store, file), add(store, other)
     assert [new.id, same_length.id] == [dataset_id(read_file(each).table()) for each in (file, other)]
     assert add(store, file).file == new.file
+
+
+def test_the_cache_does_not_keep_a_file_that_is_larger_than_it(tmp_path):
+    table = pa.table({"x": [1.5, 2.5], "left_out": [[0.0] * 100_000] * 2})
+    with closing(Store(Settings(data_dir=tmp_path / "data", table_cache_bytes=100_000))) as store:
+        file = bytes(write_table(table, "arrow"))
+        holders = sys.getrefcount(file)
+        add(store, file)
+        gc.collect()
+        assert sys.getrefcount(file) == holders
 
 
 def test_a_streamed_table_is_stored_like_one_in_memory(store):
