@@ -76,7 +76,8 @@ def upload(stage: Stage) -> Iterator[Row]:
 
 def serving(stage: Stage) -> Iterator[Row]:
     """The diamonds model on one worker, under wrk with 16 connections. Bulk prediction is over HTTP and includes
-    standard errors; statsmodels gives only the means, in process."""
+    standard errors; statsmodels gives only the means, in process. The Parquet and CSV files are as pyarrow writes them
+    by default, and the Arrow file is uncompressed."""
     service, peers = stage["our_service"], stage["python_peers"]
 
     def rows(w: Workload) -> Iterator[Row]:
@@ -169,8 +170,9 @@ def wide(stage: Stage) -> Iterator[Row]:
         jobs[f"inline JSON {layout}, over HTTP"] = "our_service", {"task": "inline_fit", "layout": layout, **sized}
     baseline = {"baseline": stage["our_library"].measure(jobs.pop("baseline")[1], LONG_CAP)}
     for name, (entrant, task) in jobs.items():
+        budget = 2 if entrant == "our_service" else 0.4  # Enough that a server's first, cold call is not its only one.
         if stage.wants(name):
-            yield Row(name, stage[entrant].measure(task, 10, budget=0.4), baseline, at_most=True)
+            yield Row(name, stage[entrant].measure(task, 10, budget), baseline, at_most=True)
     if stage.wants("start-up"):
         yield Row("start-up of the service", stage["our_service"].measure({"task": "start_up"}, LONG_CAP), {})
 

@@ -82,7 +82,7 @@ def serve(settings: Settings) -> None:
 
 def worker() -> FastAPI:
     """The application of one server process."""
-    gc.disable()  # Collecting while the routes are built would take a third as long again.
+    gc.disable()  # Building the routes makes many objects and little garbage.
     from service.app import create_app  # Only now, since metrics read the environment on import.
 
     settings = Settings()

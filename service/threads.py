@@ -12,9 +12,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 ROWS_WORTH_THREADS = 4096
-MOST_HELPERS = min(usable_cores(), 4)
-HELPERS = max(MOST_HELPERS - 1, 1)
-"""Beside a caller who is busy too. Threads that outnumber the cores spend their time trading the GIL."""
+HELPERS = min(usable_cores(), 4)
 
 
 def in_order(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from glmengine.numerics import Mask
 from service.ingest.options import Note
 
+BATCH_ROWS = 2**17
 BATCH_CELLS = 2**21
 BATCH_BYTES = 2**25
 
@@ -32,6 +33,10 @@ class Cells:
     """A guess at the table's bytes, to tell early that it is too large to keep."""
     pinned_bytes: int = 0
     """Memory that the columns may keep in use beyond their own, by being views of the file."""
+
+
+def batch_rows(n_columns: int, most: int = BATCH_ROWS) -> int:
+    return min(max(BATCH_CELLS // n_columns, 1024), most)
 
 
 def gathered(batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[pa.RecordBatch]:

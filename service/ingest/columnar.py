@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from glmengine.errors import GlmError, quoted
 from glmengine.numerics import all_finite
-from service.ingest.cells import BATCH_CELLS, Cells, gathered, without
+from service.ingest.cells import Cells, batch_rows, gathered, without
 from service.ingest.dates import TIMESTAMP
 from service.ingest.evidence import TEXT, recode
 from service.ingest.ipc import check_sizes
 from service.ingest.options import FileLimits, Note
 from service.ingest.source import Source
 
-JOINED_ROWS = 2**18
+TYPED_ROWS = 2**18  # Typed cells are less work than text, so their batches are longer.
 TICKS_IN_A_DAY = {"D": 1} | {unit: 86_400 * 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # The years 1 to 9999.
 
@@ -39,7 +39,7 @@ def parquet_cells(source: Source, limits: FileLimits) -> Cells:
         every = range(metadata.num_columns)
         file = pq.ParquetFile(source.open_arrow(), read_dictionary=every, pre_buffer=False, buffer_size=2**16)
         for group in range(len(groups)):
-            yield from file.iter_batches(_batch_rows(schema), [group])
+            yield from file.iter_batches(batch_rows(len(schema), TYPED_ROWS), [group])
 
     return _cells("Parquet", schema, batches, 8 * n_rows * len(schema))
 
@@ -72,10 +72,6 @@ def _readable(format: str) -> Iterator[None]:
         raise GlmError("invalid_file", f"{detail} With curl, send it by --data-binary.") from None
 
 
-def _batch_rows(schema: pa.Schema) -> int:
-    return max(BATCH_CELLS // len(schema), 1024)
-
-
 def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.RecordBatch]], size: int) -> Cells:
     with _readable(format):
         names, types = schema.names, schema.types
@@ -93,10 +89,10 @@ def _cells(format: str, schema: pa.Schema, read: Callable[[], Iterator[pa.Record
         raise GlmError("invalid_file", f"The {format} file has no column of numbers, text, booleans or dates.")
 
     def batches(positions: list[int]) -> Iterator[list[pa.Array]]:
-        step, chosen = _batch_rows(schema), [usable[position] for position in positions]
+        step, chosen = batch_rows(len(schema), TYPED_ROWS), [usable[position] for position in positions]
         with _readable(format):
             parts = (part for batch in read() for part in _checked_parts(batch.select(chosen), step))
-            for batch in gathered(parts, min(step, JOINED_ROWS)):
+            for batch in gathered(parts, step):
                 yield [_simplify(names[at], column) for at, column in zip(chosen, batch.columns, strict=True)]
 
     return Cells([names[position] for position in usable], batches, "typed", notes=notes, size=size)

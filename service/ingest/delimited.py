@@ -15,14 +15,13 @@ import pyarrow.csv
 
 from glmengine.errors import GlmError, quoted
 from service.ingest import layout
-from service.ingest.cells import BATCH_CELLS, Cells, Dots, gathered, mask, text_bytes
+from service.ingest.cells import Cells, Dots, batch_rows, gathered, mask, text_bytes
 from service.ingest.layout import Row
 from service.ingest.options import FileLimits, Note, ReadOptions
 from service.ingest.source import Source, not_text
 
 ROW_BYTES = 2**20
 HEAD_LINES = 60
-BATCH_ROWS = 2**15
 BOM = "\ufeff"
 TAB, RETURN = ord("\t"), ord("\r")
 
@@ -159,7 +158,7 @@ class DelimitedFile:
             ),
         )
         quotes_checked = self.regular
-        for batch in gathered(reader, min(BATCH_ROWS, BATCH_CELLS // len(keys))):
+        for batch in gathered(reader, batch_rows(len(keys))):
             unusual = [column for column in batch.columns if not _is_printable_ascii(column)]
             for column in unusual:
                 column.validate(full=True)  # As UTF-8.

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from glmengine.columns import Kind
 from glmengine.errors import GlmError, quoted
-from service.ingest.cells import Cells
+from service.ingest.cells import BATCH_ROWS, Cells
 from service.ingest.evidence import is_tidy, spell
 from service.ingest.options import FileLimits
 
@@ -31,7 +31,6 @@ PLAIN_TYPES: dict[Kind, set[type]] = {
     "text": {str, NoneType},
     "date": set(),
 }
-BATCH_ROWS = 2**17
 CACHED_ROWS = 512  # So many stay in the processor's cache while each column is taken from them.
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from glmengine.numerics import all_finite
 from service.ingest.cells import without
-from service.threads import MOST_HELPERS, in_order
+from service.threads import in_order
 
 Format = Literal["arrow", "parquet", "csv"]
 
@@ -54,7 +54,7 @@ def write_tables(tables: Iterable[pa.Table], format: Format, sink: pa.NativeFile
     """One file from tables of one schema. A number that is not finite becomes null, as in every reply."""
     clean = (pa.Table.from_arrays(list(map(_finite, table.columns)), table.column_names) for table in tables)
     if format == "csv":  # Spelling numbers is slow enough to share out.
-        for text in in_order(lambda part: _as_csv(*part), enumerate(clean), lambda part: len(part[1]), MOST_HELPERS):
+        for text in in_order(lambda part: _as_csv(*part), enumerate(clean), lambda part: len(part[1])):
             sink.write(text)
         return
     with ExitStack() as stack:

@@ -24,7 +24,7 @@ from service.routing import READ, api_router
 from service.schemas import Probability, Reply, TableRequest
 from service.settings import MIB
 from service.store import StoredModel
-from service.threads import HELPERS, MOST_HELPERS, in_order
+from service.threads import HELPERS, in_order
 from service.uploads import BINARY, FileOptions, file_body, memory_to_read
 from service.work import Work, inline_rows
 
@@ -35,7 +35,7 @@ NUMBERS = ("mean", "linear_predictor", "std_error", "lower", "upper")
 STATUS_NAMES = pa.array(STATUSES)
 SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARRO": "arrow", b"\xff\xff\xff\xff": "arrow"}
 BYTES_PER_ROW = {"json": 400, "csv": 250, "arrow": 100, "parquet": 100}
-BLOCKS_AT_ONCE = 2 * MOST_HELPERS + 4
+BLOCKS_AT_ONCE = 2 * HELPERS + 4
 """Being predicted or written."""
 QUICK_BYTES = 32 * MIB
 """Rows times the model's size, above which a prediction would hold up the event loop."""
@@ -170,7 +170,8 @@ def _in_parts(
         rows = table._replace(partitions=[block], n_rows=block.n_rows)
         return _as_arrow(options.apply(stored, rows, work.local_runtime))
 
-    helpers = MOST_HELPERS if format == "arrow" else HELPERS  # Arrow takes no time to write.
+    # Only Arrow takes no core to write. Threads that outnumber the cores spend their time trading the GIL.
+    helpers = HELPERS if format == "arrow" else max(HELPERS - 1, 1)
     return in_order(part, table.partitions, lambda block: block.n_rows, helpers)
 
 

@@ -174,7 +174,12 @@ class Datasets:
     ) -> None:
         schema = reading.schema
         coded = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-        options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
+        options = {
+            "compression": "none",
+            "write_statistics": False,
+            "write_page_checksum": True,
+            "write_batch_size": 2**14,
+        }
         with (
             pa.OSFile(str(path), "wb") as file,
             pq.ParquetWriter(file, schema, use_dictionary=coded, **options) as writer,
