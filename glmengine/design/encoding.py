@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from glmengine.columns import Level, Levels, level_text
-from glmengine.design.kernels import Cells
+from glmengine.design.kernels import Cells, look_up
 from glmengine.design.matrix import Matrix
 from glmengine.errors import GlmError
 from glmengine.formula.evaluate import LetterCase, Scope, level_key
@@ -169,7 +169,11 @@ class Design:
         row = 0
         for shape in self.dense:
             for numbers in self._products(shape, data) if shape.cells else ():
-                dense[row] = scaled(self._cells(shape, data, 0) == 0, numbers) if shape.factors else numbers
+                dense[row] = (
+                    scaled(self._cells(shape, data, 0, np.empty(n, np.uint32)) == 0, numbers)
+                    if shape.factors
+                    else numbers
+                )
                 row += 1
         row = 0
         for shape in self.spread:
@@ -177,7 +181,7 @@ class Design:
                 if copy:
                     cells[row] = cells[row - 1] + (shape.cells + 1)
                 else:
-                    cells[row] = self._cells(shape, data, self.starts[shape.term])
+                    self._cells(shape, data, self.starts[shape.term], cells[row])
                 if shape.numeric:
                     values[row] = numbers
                 row += 1
@@ -234,20 +238,19 @@ class Design:
             return choices[0] if choices else [1.0]
         return (math.prod(others, start=first) for first, *others in product(*choices))
 
-    def _cells(self, shape: _Shape, data: list[Any], start: int) -> Cells:
+    def _cells(self, shape: _Shape, data: list[Any], start: int, out: Cells) -> Cells:
         """From `start`, each row's combination of levels; or the column after the last, if one is a reference."""
-        cell, stride = None, 1
-        for index, coding in shape.factors:
-            size = self.encoding.variables[index].size(coding)
-            first = start if cell is None else 0
+        stride = 1
+        for k, (index, coding) in enumerate(shape.factors):
+            size, first = self.encoding.variables[index].size(coding), 0 if k else start
             reference = [first + shape.cells] if coding == "treatment" else []
             places = np.array([*reference, *range(first, first + stride * size, stride)], np.uint32)
-            if cell is None:
-                cell = data[index].look_up(places)
+            if k:
+                np.minimum(out + data[index].look_up(places), start + shape.cells, out=out)
             else:
-                cell = np.minimum(cell + data[index].look_up(places), start + shape.cells)
+                look_up(places[data[index].levels], data[index].codes.astype(np.int32), out)
             stride *= size
-        return np.asarray(cell)
+        return out
 
     def _offset(self, scope: Scope) -> Values:
         offset: Values = 0.0

@@ -28,15 +28,15 @@ def times(dense: Array, centres: Array, cells: Cells, values: Array, beta: Array
             x, centre, slope = dense[j, start:stop], centres[j], beta[1 + j]
             for i in range(len(out)):
                 out[i] += slope * (x[i] - centre)
-        for s in range(len(cells)):
-            cell = cells[s, start:stop]
-            if s < len(values):
-                value = values[s, start:stop]
-                for i in range(len(out)):
-                    out[i] += beta[cell[i]] * value[i]
-            else:
-                for i in range(len(out)):
-                    out[i] += beta[cell[i]]
+        for s in range(len(values)):
+            cell, value = cells[s, start:stop], values[s, start:stop]
+            for i in range(len(out)):
+                out[i] += beta[cell[i]] * value[i]
+        for s in range(len(values), len(cells), 3):  # Three at a time, to load and store each sum less often.
+            count = min(3, len(cells) - s)
+            one, two, three = cells[s, start:], cells[s + count // 2, start:], cells[s + count - 1, start:]
+            for i in range(len(out)):
+                out[i] += beta[one[i]] + (beta[two[i]] if count > 1 else 0.0) + (beta[three[i]] if count > 2 else 0.0)
     return eta
 
 
@@ -212,6 +212,13 @@ def _split_combinations(by_combination: Array, lows: Cells, sizes: Cells, by_cel
                 by_cell[members[s], a] += by_combination[combination, a]
             for t in range(s):
                 gram[members[s], members[t]] += by_combination[combination, 0]
+
+
+@kernel
+def look_up(table: Cells, codes: NDArray[np.int32], out: Cells) -> None:
+    """`out[:] = table[codes]`, without NumPy's copy of the codes at 64 bits."""
+    for i in range(len(codes)):
+        out[i] = table[np.uint32(codes[i])]
 
 
 @kernel

@@ -4,7 +4,12 @@ import numpy as np
 
 from glmengine.families.base import PositiveFamily, Response, power_has_one_peak, register
 from glmengine.links import Link, PositiveMean
-from glmengine.numerics import Array, Mask, Values, scaled, stirling_gap
+from glmengine.numerics import Array, Mask, Values, elementwise, scaled, stirling_gap
+
+
+@elementwise
+def _twice_the_excess(ratio: float, log: float) -> float:
+    return 2 * (ratio - 1 - log)
 
 
 @register
@@ -26,7 +31,7 @@ class Gamma(PositiveFamily, frozen=True):
 
     def deviance(self, y: Array, mean: PositiveMean) -> Array:
         ratio = y / mean.value
-        return 2 * (ratio - 1 - np.log(ratio))
+        return _twice_the_excess(ratio, np.log(ratio))
 
     def has_one_peak(self, link: Link) -> bool:
         return power_has_one_peak(2, link)
