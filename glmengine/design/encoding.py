@@ -95,8 +95,9 @@ class _Coded(Struct):
     codes: NDArray[Any]
     levels: Indices
 
-    def look_up(self, by_level: NDArray[Any]) -> NDArray[Any]:
-        return by_level[self.levels].take(self.codes, mode="wrap")  # The quickest mode; all codes are in range.
+    def look_up(self, by_level: Cells, out: Cells) -> Cells:
+        look_up(by_level[self.levels], self.codes.astype(np.int32), out)
+        return out
 
 
 class Encoded(NamedTuple):
@@ -169,11 +170,10 @@ class Design:
         row = 0
         for shape in self.dense:
             for numbers in self._products(shape, data) if shape.cells else ():
-                dense[row] = (
-                    scaled(self._cells(shape, data, 0, np.empty(n, np.uint32)) == 0, numbers)
-                    if shape.factors
-                    else numbers
-                )
+                if shape.factors:
+                    dense[row] = scaled(self._cells(shape, data, 0, np.empty(n, np.uint32)) == 0, numbers)
+                else:
+                    dense[row] = numbers
                 row += 1
         row = 0
         for shape in self.spread:
@@ -231,7 +231,8 @@ class Design:
             x = data[index]
             if coding == "sum":
                 size = self.encoding.variables[index].size(coding)
-                choices.append([x.look_up(contrast) for contrast in np.hstack([-np.ones((size, 1)), np.eye(size)])])
+                contrasts = np.hstack([-np.ones((size, 1)), np.eye(size)])
+                choices.append(list(contrasts[:, x.levels].take(x.codes, axis=1)))
             else:
                 choices.append([x] if x.ndim == 1 else list(x))
         if len(choices) < 2:
@@ -246,9 +247,9 @@ class Design:
             reference = [first + shape.cells] if coding == "treatment" else []
             places = np.array([*reference, *range(first, first + stride * size, stride)], np.uint32)
             if k:
-                np.minimum(out + data[index].look_up(places), start + shape.cells, out=out)
+                np.minimum(out + data[index].look_up(places, np.empty_like(out)), start + shape.cells, out=out)
             else:
-                look_up(places[data[index].levels], data[index].codes.astype(np.int32), out)
+                data[index].look_up(places, out)
             stride *= size
         return out
 

@@ -38,11 +38,9 @@ class Scope(Struct, frozen=True):
         if isinstance(node, Name):
             return self.frame.column(node.name)
         column = self._value(node)
-        return (
-            column
-            if column.values.ndim
-            else Column(column.kind, np.full(self.frame.n_rows, column.values), column.levels)
-        )
+        if column.values.ndim:
+            return column
+        return Column(column.kind, np.full(self.frame.n_rows, column.values), column.levels)
 
     def finite(self, node: Node) -> Array:
         """A numeric variable of the model: every value must be finite."""

@@ -176,11 +176,13 @@ def _in_parts(
 
 
 def _from_memory(parts: Iterator[pa.Table], format: Format, headers: dict[str, str]) -> Response:
+    file = Pieces()
+    write_tables(parts, format, file)
+
     async def pieces() -> AsyncIterator[bytes]:
         while file.pieces:
             yield file.pieces.popleft()
 
-    write_tables(parts, format, file := Pieces())
     return StreamingResponse(pieces(), headers={**headers, "Content-Length": str(file.tell())})
 
 
